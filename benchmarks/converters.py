@@ -13,7 +13,7 @@ from harness import arguments, measure_build, print_table, repeat_to, t5_model
 
 import seqmill
 from seqmill.cache.layout import Layout
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
 
 WINDOW_TOKENS = 1 << 19

@@ -12,9 +12,9 @@ from harness import arguments, print_table, repeat_to, t5_model
 
 import seqmill
 from seqmill import preprocessors as steps
-from seqmill.batch import Batch
-from seqmill.building.examples import all_pieces, list_split, read_pieces
-from seqmill.ledger import Ledger
+from seqmill.building.unit_runner import all_pieces, list_split, read_pieces
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 
 Layout = Callable[[Any, int], dict[str, Any]]  # from a batch's texts and their number
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from seqmill import storage
+from seqmill.api.loading import load_spec
 from seqmill.cache.layout import Layout
 from seqmill.cli import arguments, view_options
 from seqmill.cli.terminal import print_json, quoted, say
 from seqmill.errors import DataError, SpecError, suggest, unknown
 from seqmill.inspecting.preview import Preview, Stage, Tokens, preview_task
 from seqmill.learning.analyses import with_analysis
-from seqmill.spec import load_spec
 
 _MOST_TOKENS = 100
 _MOST_EXAMPLES = 5  # of those that a step makes from one record

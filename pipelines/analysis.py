@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from seqmill import storage
+from seqmill.api.loading import SpecLike, load_spec, select_tasks
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan
 from seqmill.cache.layout import Layout
@@ -12,8 +13,7 @@ from seqmill.learning.analyses import analysis_title, judge_analysis, needs_anal
 from seqmill.pipelines.full_pass import PassResult, run_pass
 from seqmill.pipelines.runners import Runner
 from seqmill.preprocessors.tf_transform import require_tft
-from seqmill.spec.loading import SpecLike, load_spec, select_tasks
-from seqmill.task import Task
+from seqmill.spec.task import Task
 
 
 def analyze(

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from seqmill import storage
+from seqmill.api.loading import SpecLike, load_spec, select_tasks
 from seqmill.building.freshness import Verdict, bring_up_to_date, judge
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan, plan_task
@@ -24,9 +25,8 @@ from seqmill.cache.publishing import is_published
 from seqmill.errors import JobError
 from seqmill.pipelines.preparing import prepare_tasks
 from seqmill.pipelines.runners import Runner
-from seqmill.registry import Spec
-from seqmill.spec.loading import SpecLike, load_spec, select_tasks
-from seqmill.task import Task
+from seqmill.spec.registry import Spec
+from seqmill.spec.task import Task
 
 
 class BuildObserver:

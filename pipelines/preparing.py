@@ -9,12 +9,18 @@ from seqmill.building.plan import TaskPlan, plan_split
 from seqmill.cache.layout import Layout
 from seqmill.errors import JobError, SpecError
 from seqmill.learning.analyses import analysis_title, with_saved_analysis
-from seqmill.learning.goals import Goal, find_goals, refresh_all, tasks_of_goals, vocabularies_of
+from seqmill.learning.training_requests import (
+    TrainingRequest,
+    find_goals,
+    refresh_all,
+    tasks_of_goals,
+    vocabularies_of,
+)
 from seqmill.pipelines.analysis import run_analyses, stale_analyses
 from seqmill.pipelines.runners import Runner
 from seqmill.pipelines.vocabulary import run_training
-from seqmill.registry import Spec
-from seqmill.task import Task
+from seqmill.spec.registry import Spec
+from seqmill.spec.task import Task
 
 
 class Prepared(NamedTuple):
@@ -85,7 +91,7 @@ def _paths(task: Task) -> list[str]:
     return [path for each in vocabularies_of([task]) if (path := getattr(each, "path", None))]
 
 
-def _waiting(task: Task, goals: Sequence[Goal], is_stale: bool) -> Verdict | None:
+def _waiting(task: Task, goals: Sequence[TrainingRequest], is_stale: bool) -> Verdict | None:
     paths = _paths(task)
     reasons = [f"{goal.title} has to be trained first" for goal in goals if goal.path in paths]
     reasons += ["its analysis has to be run first"] if is_stale else []
@@ -95,7 +101,9 @@ def _waiting(task: Task, goals: Sequence[Goal], is_stale: bool) -> Verdict | Non
     return Verdict(TaskPlan(task, {}, {}, splits, []), reasons)
 
 
-def _refusal(layout: Layout, seed: int, stale: Sequence[str], goals: Sequence[Goal]) -> SpecError:
+def _refusal(
+    layout: Layout, seed: int, stale: Sequence[str], goals: Sequence[TrainingRequest]
+) -> SpecError:
     options = f"--cache {shlex.quote(layout.root)}" + (f" --seed {seed}" if seed else "")
     commands = [f"`seqmill analyze SPEC {options}`"] if stale else []
     commands += [f"`seqmill vocab SPEC {options}`"] if goals else []

@@ -5,18 +5,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqmill import storage
+from seqmill.api.loading import SpecLike, load_spec, select_tasks
 from seqmill.building.job import Job
 from seqmill.cache.layout import Layout
 from seqmill.errors import SpecError
 from seqmill.learning.analyses import needs_analysis, with_analysis
-from seqmill.learning.goals import Goal, find_goals, refresh_all, tasks_of_goals, vocabularies_of
 from seqmill.learning.passes import plan_pass
+from seqmill.learning.training_requests import (
+    TrainingRequest,
+    find_goals,
+    refresh_all,
+    tasks_of_goals,
+    vocabularies_of,
+)
 from seqmill.pipelines.full_pass import PassResult, run_pass
 from seqmill.pipelines.runners import Runner
 from seqmill.preprocessors.tf_transform import require_tft
-from seqmill.registry import Spec
-from seqmill.spec.loading import SpecLike, load_spec, select_tasks
-from seqmill.task import Task
+from seqmill.spec.registry import Spec
+from seqmill.spec.task import Task
 from seqmill.vocabularies import TokenListTraining, Vocabulary
 
 
@@ -46,7 +52,9 @@ def train_vocabularies(
     return PassResult([goal.path for goal in goals], kept, runner.waits)
 
 
-def run_training(runner: Runner, goals: Sequence[Goal], tasks: Sequence[Task], seed: int) -> None:
+def run_training(
+    runner: Runner, goals: Sequence[TrainingRequest], tasks: Sequence[Task], seed: int
+) -> None:
     token_lists = [goal for goal in goals if isinstance(goal.training, TokenListTraining)]
     for goal in token_lists:
         require_tft(f"training {goal.title}")

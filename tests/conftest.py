@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from seqmill import pipelines
 from seqmill.cache.layout import Layout
 from seqmill.cli.main import app
-from seqmill.registry import fresh_registry
+from seqmill.spec.registry import fresh_registry
 from seqmill.vocabularies import SentencePieceVocabulary
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

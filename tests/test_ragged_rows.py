@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
 
 

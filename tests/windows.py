@@ -1,7 +1,7 @@
 """Windows of examples and their features, as a reader hands them to steps and converters."""
 
 from seqmill.cache.manifest import FeatureInfo, VocabularyInfo
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
 
 VOCABULARY_SIZE = 100_000

@@ -14,10 +14,10 @@ from seqmill.building.processing import UnitReport
 from seqmill.building.units import Unit
 from seqmill.cache.layout import Layout
 from seqmill.errors import SpecError
-from seqmill.learning import tensors
 from seqmill.learning.analyses import analysed_step, analysis_title, save_analysis
 from seqmill.learning.passes import UnitReading
-from seqmill.user_code import describe_exception
+from seqmill.tensorflow_bridge import transform_tensors as tensors
+from seqmill.user_code.loading import describe_exception
 
 
 class AnalyzeTask(beam.PTransform):

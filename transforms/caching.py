@@ -9,7 +9,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from seqmill.building.finishing import finish_job, finish_task
+from seqmill.building.completion import finish_job, finish_task
 from seqmill.building.job import Job
 from seqmill.building.processing import SortedBlock, UnitReport, process_unit
 from seqmill.building.report_groups import MOST_REPORTS_AT_ONCE, merge_reports, report_group

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import apache_beam as beam
 
-from seqmill.building.finishing import finish_job
+from seqmill.building.completion import finish_job
 from seqmill.building.job import Job
 from seqmill.transforms.units import CutUnits
 

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 import apache_beam as beam
 import pyarrow as pa
 
-from seqmill.building import examples
+from seqmill.building import unit_runner as examples
 from seqmill.building.counting import count_ledger
-from seqmill.building.shipping import pack_plans
 from seqmill.building.totals import checked_total
 from seqmill.cache.manifest import Counts
-from seqmill.ledger import BadRecord
+from seqmill.columns.ledger import BadRecord
 from seqmill.sources.base import Piece, Split
-from seqmill.task import Task
+from seqmill.spec.task import Task
 from seqmill.transforms.spreading import Spread
+from seqmill.user_code.shipping import pack_plans
 
 
 @dataclasses.dataclass(frozen=True)

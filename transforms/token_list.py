@@ -8,17 +8,18 @@ import tensorflow_transform.beam as tft_beam
 from apache_beam.pvalue import AsSingleton
 
 from seqmill.building.job import Job
-from seqmill.learning import tensors, token_lists
-from seqmill.learning.goals import Goal
+from seqmill.learning import token_lists
 from seqmill.learning.results import write_vocabulary
-from seqmill.learning.texts import Census
+from seqmill.learning.texts import TextSizes
+from seqmill.learning.training_requests import TrainingRequest
+from seqmill.tensorflow_bridge import transform_tensors as tensors
 from seqmill.vocabularies import TokenListTraining
 
 
 class ChooseTokens(beam.PTransform):
     """Takes the census and the counts, and writes the list. Gives why that failed, or None."""
 
-    def __init__(self, job: Job, goal: Goal) -> None:
+    def __init__(self, job: Job, goal: TrainingRequest) -> None:
         super().__init__()
         self._job, self._goal = job, goal
 
@@ -37,7 +38,7 @@ class ChooseTokens(beam.PTransform):
             )
             return inputs
 
-        def write(saved_model: str, census: Census, words: int) -> str | None:
+        def write(saved_model: str, census: TextSizes, words: int) -> str | None:
             return write_vocabulary(
                 job, goal, census, lambda: token_lists.token_list(goal, saved_model, words)
             )

@@ -6,11 +6,11 @@ import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton
 
 from seqmill.building.job import Job
-from seqmill.learning.goals import Goal
 from seqmill.learning.results import write_vocabulary
 from seqmill.learning.sentence_pieces import train_on_sentences, train_on_words
 from seqmill.learning.sentence_sample import in_fixed_order, sample_unit
-from seqmill.learning.texts import Census, TextReport, measure_unit, take_census
+from seqmill.learning.texts import TextReport, TextSizes, measure_unit, take_census
+from seqmill.learning.training_requests import TrainingRequest
 from seqmill.learning.word_counts import (
     CountBlock,
     WordCounts,
@@ -25,7 +25,7 @@ from seqmill.vocabularies import SentencePieceTraining
 class LearnVocabulary(beam.PTransform):
     """Writes one vocabulary. Gives one element: why that failed, or None."""
 
-    def __init__(self, job: Job, goal: Goal) -> None:
+    def __init__(self, job: Job, goal: TrainingRequest) -> None:
         super().__init__()
         self._job, self._goal = job, goal
 
@@ -42,7 +42,7 @@ class LearnVocabulary(beam.PTransform):
 
 
 def _count_words(
-    job: Job, goal: Goal, units: beam.PCollection
+    job: Job, goal: TrainingRequest, units: beam.PCollection
 ) -> tuple[beam.PCollection, beam.PCollection]:
     """The census, and the whole corpus's `WordCounts` in parts that share no word."""
     parts = count_parts(job, goal)
@@ -60,7 +60,7 @@ def _count_words(
     return census, counts
 
 
-def _census(goal: Goal, reports: beam.PCollection) -> beam.PCollection:
+def _census(goal: TrainingRequest, reports: beam.PCollection) -> beam.PCollection:
     return (
         reports
         | "AllReports" >> beam.combiners.ToList()
@@ -69,9 +69,9 @@ def _census(goal: Goal, reports: beam.PCollection) -> beam.PCollection:
 
 
 def _learn_bpe(
-    job: Job, goal: Goal, training: SentencePieceTraining, units: beam.PCollection
+    job: Job, goal: TrainingRequest, training: SentencePieceTraining, units: beam.PCollection
 ) -> beam.PCollection:
-    def train(census: Census, samples: Iterable[WordCounts]) -> str | None:
+    def train(census: TextSizes, samples: Iterable[WordCounts]) -> str | None:
         return write_vocabulary(job, goal, census, lambda: train_on_words(goal, samples))
 
     census, counts = _count_words(job, goal, units)
@@ -80,10 +80,10 @@ def _learn_bpe(
     return census | "Train" >> beam.Map(train, AsIter(samples))
 
 
-def _learn_unigram(job: Job, goal: Goal, units: beam.PCollection) -> beam.PCollection:
+def _learn_unigram(job: Job, goal: TrainingRequest, units: beam.PCollection) -> beam.PCollection:
     """Reads twice: the first pass tells what share of each task the second has to keep."""
 
-    def train(census: Census, samples: Iterable) -> str | None:
+    def train(census: TextSizes, samples: Iterable) -> str | None:
         return write_vocabulary(
             job, goal, census, lambda: train_on_sentences(goal, in_fixed_order(samples))
         )

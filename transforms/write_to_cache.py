@@ -13,17 +13,17 @@ import numpy as np
 import xxhash
 
 from seqmill import storage
-from seqmill.batch import Batch, columns_of
 from seqmill.building.plan import plan_task
 from seqmill.building.staging import new_job, store_vocabularies
 from seqmill.building.units import Unit
 from seqmill.cache.layout import Layout
 from seqmill.cache.publishing import own_files
+from seqmill.columns.batch import Batch, columns_of
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import DataError
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.sources.base import DataSource, Piece, Split
-from seqmill.task import Feature, Task
+from seqmill.spec.task import Feature, Task
 from seqmill.transforms.caching import CacheUnits
 
 _PIECE_BYTES = 1 << 20

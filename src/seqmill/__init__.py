@@ -1,5 +1,12 @@
 """Turns raw text into cached training data, and reads mixtures of it."""
 
+from seqmill.api.loading import load_spec
+from seqmill.api.registered import (
+    add_global_cache_dirs,
+    get_dataset,
+    get_global_cache_dirs,
+    set_global_cache_dirs,
+)
 from seqmill.converters import (
     DecoderFeatureConverter,
     EncDecFeatureConverter,
@@ -10,7 +17,6 @@ from seqmill.converters import (
     PrefixLMFeatureConverter,
 )
 from seqmill.errors import CacheError, DataError, JobError, SeqmillError, SpecError
-from seqmill.mixture import Mixture
 from seqmill.preprocessors import (
     Filter,
     FilterLength,
@@ -34,27 +40,11 @@ from seqmill.preprocessors import (
     Translate,
     WscSimple,
 )
-from seqmill.rates import CountRate, rate_num_examples, rate_num_tokens, rate_unsupervised
-from seqmill.reading import (
-    Cache,
-    Dataset,
-    DatasetIterator,
-    ShardInfo,
-    TaskShare,
-    add_global_cache_dirs,
-    get_dataset,
-    get_global_cache_dirs,
-    open_cache,
-    set_global_cache_dirs,
-)
-from seqmill.registry import (
-    MixtureRegistry,
-    Spec,
-    TaskRegistry,
-    current_spec,
-    fresh_registry,
-    get_mixture_or_task,
-)
+from seqmill.reading.cache import Cache, open_cache
+from seqmill.reading.dataset import Dataset
+from seqmill.reading.iterator import DatasetIterator
+from seqmill.reading.settings import ShardInfo
+from seqmill.reading.shares import TaskShare
 from seqmill.sources import (
     CsvDataSource,
     DataSource,
@@ -67,8 +57,17 @@ from seqmill.sources import (
     TsvDataSource,
     WholeFileDataSource,
 )
-from seqmill.spec import load_spec
-from seqmill.task import Feature, Task
+from seqmill.spec.mixture import Mixture
+from seqmill.spec.rates import CountRate, rate_num_examples, rate_num_tokens, rate_unsupervised
+from seqmill.spec.registry import (
+    MixtureRegistry,
+    Spec,
+    TaskRegistry,
+    current_spec,
+    fresh_registry,
+    get_mixture_or_task,
+)
+from seqmill.spec.task import Feature, Task
 from seqmill.token_preprocessors import (
     ConcatenateAndSplit,
     IidDenoising,

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from seqmill import Map, pipelines
-from seqmill.user_code import import_file
+from seqmill.user_code.loading import import_file
 from tests.small_tasks import text_task, texts, write_lines
 
 CLASSES = """

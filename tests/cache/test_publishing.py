@@ -5,7 +5,7 @@ import pytest
 
 import seqmill
 from seqmill import CacheError, pipelines, storage
-from seqmill.building import finishing
+from seqmill.building import completion
 from tests.small_tasks import all_files, numbered, text_task, texts, write_lines
 
 OLD, NEW = numbered(20, "old"), numbered(30, "new")
@@ -21,7 +21,7 @@ def test_a_failure_at_any_file_operation_of_publishing_leaves_no_blend(
     old_cache = build(task(OLD, 3), cache=tmp_path / "old")
     new_task = task(NEW, 2)
     new_files = all_files(build(new_task, cache=tmp_path / "new"))
-    publish, states = finishing.publish, []
+    publish, states = completion.publish, []
 
     for allowed in itertools.count():
         operations = itertools.count()
@@ -42,7 +42,7 @@ def test_a_failure_at_any_file_operation_of_publishing_leaves_no_blend(
 
         cache = shutil.copytree(old_cache, tmp_path / f"cache{allowed}")
         with monkeypatch.context() as patch:
-            patch.setattr(finishing, "publish", publish_until_failure)
+            patch.setattr(completion, "publish", publish_until_failure)
             try:
                 build(new_task, cache=cache)
                 break

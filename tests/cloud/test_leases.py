@@ -5,10 +5,11 @@ import time
 import pytest
 
 import seqmill
-from seqmill import object_stores, pipelines, storage
+from seqmill import pipelines, storage
 from seqmill.cache.layout import Layout
 from seqmill.cache.lease import Lease
 from seqmill.cache.lock import locked
+from seqmill.storage import object_stores
 from tests.cloud.projects import data_in, leftovers, names_in, write_project
 
 

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.full
 
 
 def driver(bucket):
-    from seqmill.object_stores import _file_system
+    from seqmill.storage.object_stores import _file_system
 
     return _file_system(bucket.root)
 

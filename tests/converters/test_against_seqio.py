@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from seqmill import converters
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from tests.windows import features, window
 
 PAIR = {"inputs": 12, "targets": 9}

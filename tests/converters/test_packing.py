@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from seqmill.columns.examples import Examples
 from seqmill.converters import EncDecFeatureConverter, LMFeatureConverter
-from seqmill.examples import Examples
 from seqmill.ragged import Ragged
 from tests.windows import features, window
 

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from seqmill.sources import TextLineDataSource
-from seqmill.task import Feature, Task
+from seqmill.spec.task import Feature, Task
 
 
 @pytest.fixture(scope="session")

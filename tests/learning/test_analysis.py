@@ -16,7 +16,7 @@ from seqmill.errors import JobError, SpecError
 from seqmill.preprocessors import Filter, TfTransform
 from seqmill.records.field import Field
 from seqmill.sources import ParquetDataSource, TFExampleDataSource
-from seqmill.task import Feature, Task
+from seqmill.spec.task import Feature, Task
 from seqmill.vocabularies import ByteVocabulary, SentencePieceVocabulary
 
 pytestmark = pytest.mark.usefixtures("tft")
@@ -190,7 +190,7 @@ def test_records_without_an_optional_feature_are_analysed_too(tmp_path, build, s
 
 
 def test_a_slice_of_a_list_column_reaches_tensorflow(tft):
-    from seqmill.learning import tensors
+    from seqmill.tensorflow_bridge import transform_tensors as tensors
 
     fields = {"ids": Field.parse("list[int64]")}
     column = pa.array([[1], [2, 3], [4]], fields["ids"].arrow_type)[1:]  # as large Parquet gives

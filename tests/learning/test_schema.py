@@ -2,7 +2,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqmill.sources import ParquetDataSource
-from seqmill.task import Feature, Task
+from seqmill.spec.task import Feature, Task
 from seqmill.vocabularies import ByteVocabulary
 
 ODD_NAME = 'größe "x"\\'

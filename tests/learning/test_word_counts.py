@@ -5,7 +5,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.conversion import TEXT
+from seqmill.columns.casting import TEXT
 from seqmill.learning.texts import LONGEST_CHARACTERS, cut_long
 from seqmill.learning.word_counts import WordCounts, sample_words
 

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from seqmill.batch import Batch, columns_of
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch, columns_of
+from seqmill.columns.ledger import Ledger
 from seqmill.preprocessors import as_preprocessor
 
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from seqmill import SpecError
-from seqmill.batch import Batch
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.preprocessors import (
     FilterLength,
     FilterLengthRatio,

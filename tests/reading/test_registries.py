@@ -113,7 +113,7 @@ def test_an_uncached_read_leaves_no_file_and_has_a_limit(register, tmp_path, mon
     del examples
     gc.collect()
     assert list(tmp_path.iterdir()) == []
-    monkeypatch.setattr("seqmill.reading.uncached.MOST_SOURCE_BYTES", 10)
+    monkeypatch.setattr("seqmill.api.uncached.MOST_SOURCE_BYTES", 10)
     with pytest.raises(SpecError, match="Run `seqmill build`"):
         task.get_dataset()
 

@@ -3,10 +3,10 @@ import pickle
 
 import pytest
 
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import with_paths
 from seqmill.errors import DataError, RecordError
-from seqmill.ledger import Ledger
 from seqmill.sources.base import Split
-from seqmill.sources.nested import with_paths
 
 
 @dataclasses.dataclass

@@ -8,10 +8,10 @@ import numpy as np
 
 from seqmill.building.tokenizing import Tokenized, distinct_labels
 from seqmill.cache.manifest import Counts, FeatureCounts
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import DataError
-from seqmill.ledger import Ledger
 from seqmill.ragged import Ragged
-from seqmill.task import Task
+from seqmill.spec.task import Task
 from seqmill.vocabularies import Vocabulary
 
 MAX_GROUPS = 100_000

@@ -10,8 +10,8 @@ from seqmill.building.plan import TaskPlan
 from seqmill.cache.layout import MANIFEST, PUBLISHING, Layout, file_sizes
 from seqmill.cache.manifest import Manifest, NewerFormatError
 from seqmill.cache.publishing import own_files
-from seqmill.definition import differences
 from seqmill.errors import CacheError
+from seqmill.spec.definition import differences
 
 
 @dataclasses.dataclass(frozen=True)

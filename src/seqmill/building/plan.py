@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqmill import storage
-from seqmill.building.examples import list_split
 from seqmill.building.shuffle import FAN_OUT
+from seqmill.building.unit_runner import list_split
 from seqmill.cache.manifest import FeatureInfo
-from seqmill.definition import define, describe_features
 from seqmill.errors import SpecError, naming
 from seqmill.hashing import digest_of
 from seqmill.sources.base import Split
-from seqmill.task import Task
+from seqmill.spec.definition import define, describe_features
+from seqmill.spec.task import Task
 
 SHARD_BYTES = 256 << 20
 MOST_SHARDS = 1 << 16  # by default. Shards grow instead, so that two shuffle rounds are enough.

@@ -13,10 +13,10 @@ import msgspec
 
 from seqmill import storage
 from seqmill.building.plan import SplitPlan, TaskPlan
-from seqmill.building.shipping import pack_plans
 from seqmill.errors import JobError
 from seqmill.hashing import digest
 from seqmill.storage import File
+from seqmill.user_code.shipping import pack_plans
 
 MOST_FILES_INLINE = 10_000
 FILES_PER_PAGE = 1024

@@ -7,15 +7,15 @@ import msgspec
 
 from seqmill import storage
 from seqmill.building.counting import add_counts, count_batch, count_ledger
-from seqmill.building.examples import located_errors, new_ledger, read_tokenized
 from seqmill.building.failures import failing_task
 from seqmill.building.job import Job
 from seqmill.building.runs import Block, Run, SpilledRun, gather
 from seqmill.building.shuffle import Destination, shuffle_keys
+from seqmill.building.unit_runner import located_errors, new_ledger, read_tokenized
 from seqmill.building.units import Unit
 from seqmill.cache.manifest import Counts
+from seqmill.columns.ledger import BadRecord, Ledger
 from seqmill.hashing import salt_of
-from seqmill.ledger import BadRecord, Ledger
 from seqmill.records.encoding import encode_records
 
 

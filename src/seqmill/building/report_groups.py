@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Iterator
 
 from seqmill.building.counting import add_counts
-from seqmill.building.examples import located_errors
 from seqmill.building.failures import failing_task
 from seqmill.building.job import Job
 from seqmill.building.processing import UnitReport
+from seqmill.building.unit_runner import located_errors
+from seqmill.columns.ledger import BAD_RECORDS_KEPT
 from seqmill.hashing import salt_of
-from seqmill.ledger import BAD_RECORDS_KEPT
 
 MOST_REPORTS_AT_ONCE = 1000  # each holds histograms, of up to some tens of KB
 

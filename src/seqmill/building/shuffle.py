@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqmill.batch import Batch
 from seqmill.building.runs import RUN_BYTES, Block, Run, concatenate
+from seqmill.columns.batch import Batch
 from seqmill.hashing import Hashes, mix, salt_of
 
 FAN_OUT = 256  # cutting a run into more blocks than this makes them too small to send well

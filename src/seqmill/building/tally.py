@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from seqmill.building.examples import located_errors
 from seqmill.building.failures import failing_task
 from seqmill.building.job import Job
 from seqmill.building.processing import UnitReport
 from seqmill.building.runs import SpilledRun
 from seqmill.building.shuffle import Destination
 from seqmill.building.totals import checked_total
+from seqmill.building.unit_runner import located_errors
 from seqmill.cache.manifest import Counts, SkippedRecord
 
 

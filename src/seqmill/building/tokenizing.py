@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.batch import Batch
-from seqmill.conversion import TEXT
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import with_paths
 from seqmill.ragged import Ragged
-from seqmill.sources.nested import with_paths
-from seqmill.task import TEXT_SUFFIX, Feature, Task
+from seqmill.spec.task import TEXT_SUFFIX, Feature, Task
 from seqmill.vocabularies.base import UnencodableRows
 
 

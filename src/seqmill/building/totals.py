@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from seqmill.building.counting import add_counts
 from seqmill.cache.manifest import Counts, SkippedRecord
+from seqmill.columns.ledger import BAD_RECORDS_KEPT, BLANK_REASONS, BadRecord
 from seqmill.errors import DataError
-from seqmill.ledger import BAD_RECORDS_KEPT, BLANK_REASONS, BadRecord
 from seqmill.sources.base import DataSource, Split
 
 _FEWEST_FOR_A_SHARE = 1000

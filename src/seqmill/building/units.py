@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from seqmill import storage
-from seqmill.building.examples import located_errors, source_columns
 from seqmill.building.failures import failing_task
 from seqmill.building.job import Job
+from seqmill.building.unit_runner import located_errors, source_columns
 from seqmill.errors import JobError
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.line_source import LineDataSource
@@ -22,7 +22,7 @@ _STRETCH_FILES = 4096
 _CUTS_EACH_FILE_ALONE = (LineDataSource.cut, ParquetDataSource.cut)
 
 
-class Stretch(NamedTuple):
+class FileGroup(NamedTuple):
     """The files of a split that one worker cuts."""
 
     task: str
@@ -54,20 +54,20 @@ class Unit:
         return (dataclasses.replace(self.pieces[0], data=storage.read(self.parked)),)
 
 
-def list_stretches(job: Job, task: str) -> Iterator[Stretch]:
+def list_stretches(job: Job, task: str) -> Iterator[FileGroup]:
     plan = job.plans[task]
     for name, each in plan.splits.items():
         files, start, size = each.split.files, 0, 0
         if type(plan.task.source).cut in _CUTS_EACH_FILE_ALONE:
             for position, file in enumerate(files):
                 if size >= _STRETCH_UNITS * job.unit_bytes or position - start >= _STRETCH_FILES:
-                    yield Stretch(task, name, start, position)
+                    yield FileGroup(task, name, start, position)
                     start, size = position, 0
                 size += file.size
-        yield Stretch(task, name, start, len(files))
+        yield FileGroup(task, name, start, len(files))
 
 
-def cut_units(job: Job, stretch: Stretch) -> Iterator[Unit]:
+def cut_units(job: Job, stretch: FileGroup) -> Iterator[Unit]:
     """At least one unit for each stretch, so that even an empty split is accounted for."""
     task, name, start, stop = stretch
     plan = job.plans[task]

@@ -16,9 +16,10 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from seqmill import object_stores, storage
+from seqmill import storage
 from seqmill.cache.layout import Layout
 from seqmill.errors import CacheError
+from seqmill.storage import object_stores
 
 _CLAIM = "claim"
 _FILE = re.compile(r".*/(?P<id>[0-9a-f]{32})\.(?P<seconds>\d+)\.[^/]+")

@@ -9,8 +9,8 @@ from seqmill import storage
 from seqmill.cache import sealed_json
 from seqmill.cache.layout import Layout, check_name
 from seqmill.errors import CacheError, SpecError
-from seqmill.mixture import Mixture
-from seqmill.rates import rate_from_data, rate_to_data
+from seqmill.spec.mixture import Mixture
+from seqmill.spec.rates import rate_from_data, rate_to_data
 
 __all__ = ["forget_mixture", "list_mixtures", "read_mixture", "record_mixtures"]
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from seqmill.cache.manifest import FeatureInfo
+from seqmill.columns.examples import Column, Examples
 from seqmill.errors import SpecError
-from seqmill.examples import Column, Examples
 
 Lengths = Mapping[str, int]
 Features = Mapping[str, FeatureInfo]

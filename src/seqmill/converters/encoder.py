@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from seqmill.columns.examples import Examples
 from seqmill.converters.base import Features, Lengths
-from seqmill.converters.layout import Rows
 from seqmill.converters.row_converter import Arrays, PadIds, RowConverter, TokenId
+from seqmill.converters.row_grid import Rows
 from seqmill.errors import DataError, SpecError
-from seqmill.examples import Examples
 from seqmill.options import options
 
 

@@ -1,9 +1,9 @@
 """Rows for an encoder-decoder model, such as T5."""
 
+from seqmill.columns.examples import Examples
 from seqmill.converters.base import Lengths
-from seqmill.converters.layout import Rows
 from seqmill.converters.row_converter import Arrays, PadIds, RowConverter
-from seqmill.examples import Examples
+from seqmill.converters.row_grid import Rows
 from seqmill.options import options
 
 

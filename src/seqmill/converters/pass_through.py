@@ -1,7 +1,7 @@
 """The converter for callers that must name one and want examples as they are."""
 
+from seqmill.columns.examples import Column, Examples
 from seqmill.converters.base import FeatureConverter, Features, Lengths
-from seqmill.examples import Column, Examples
 
 
 class PassThroughFeatureConverter(FeatureConverter):

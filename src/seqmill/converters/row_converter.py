@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 import numpy as np
 import pydantic
 
+from seqmill.columns.examples import Examples
 from seqmill.converters.base import FeatureConverter, Features, Lengths, pad_id
-from seqmill.converters.layout import Layout, Rows
 from seqmill.converters.packing import rows_in_order, rows_that_fit
+from seqmill.converters.row_grid import RowGrid, Rows
 from seqmill.errors import SpecError, unknown
-from seqmill.examples import Examples
 from seqmill.options import OneOrMore, options
 from seqmill.ragged import Ragged
 
@@ -96,15 +96,15 @@ class RowConverter(FeatureConverter):
         passed = {name: lengths[name] for name in self.passthrough_features if name in lengths}
         return {name: array.shape[1] for name, array in arrays.items()} | passed
 
-    def _layout(self, *features: tuple[Ragged, int]) -> Layout:
+    def _layout(self, *features: tuple[Ragged, int]) -> RowGrid:
         """The rows for one or two features, each given with its width."""
         sizes = np.stack([ids.lengths for ids, _ in features])
         if not self.pack:
-            return Layout.one_per_row(sizes.shape[1])
+            return RowGrid.one_per_row(sizes.shape[1])
         # An example without any token would leave a gap in the segment ids.
         placed = np.flatnonzero(sizes.any(axis=0))
         widths = np.array([width for _, width in features])
-        return Layout.from_rows(placed, _PACKERS[self.packing](sizes[:, placed], widths))
+        return RowGrid.from_rows(placed, _PACKERS[self.packing](sizes[:, placed], widths))
 
     def _segments(self, side: str, rows: Rows) -> Arrays:
         if not self.pack:

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from seqmill.inspecting.lengths import gets_eos, share, summarize_feature
 from seqmill.reading.cached_task import CachedTask
-from seqmill.reading.finishing import Finisher
 from seqmill.reading.shares import TaskShare
+from seqmill.reading.task_examples import ExampleMaker
 from seqmill.records.decoding import decode_records, split_records
 
 _SAMPLED_BLOCKS = 64
@@ -67,11 +67,11 @@ def _epoch(task: CachedTask, split: str, lengths: Mapping[str, int]) -> _Epoch:
 def _sampled_epoch(task: CachedTask, split: str, lengths: Mapping[str, int]) -> _Epoch:
     """Steps join and cut examples, and shares count what comes out of them."""
     manifest, shard = task.manifest, task.shards(split)[0]
-    finisher = Finisher(manifest, task.steps(), lengths)
-    finisher.sample()  # checks the steps against the lengths
+    example_maker = ExampleMaker(manifest, task.steps(), lengths)
+    example_maker.sample()  # checks the steps against the lengths
     records = split_records(shard.read_blocks(shard.read_index(), 0, _SAMPLED_BLOCKS))
-    stored = decode_records(records, manifest.fields, finisher.fields_for(manifest.features))
-    examples = finisher.finish(stored, manifest.features, seed=0).examples
+    stored = decode_records(records, manifest.fields, example_maker.fields_for(manifest.features))
+    examples = example_maker.finish(stored, manifest.features, seed=0).examples
     scale = task.num_examples(split) / len(stored)
     tokens = sum(int(examples.ids(name).lengths.sum()) for name in manifest.features)
     return _Epoch(len(examples) * scale, tokens * scale, "sampled")

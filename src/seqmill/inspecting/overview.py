@@ -5,21 +5,21 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from seqmill.api.loading import load_spec
 from seqmill.cache.mixtures import read_mixture
 from seqmill.errors import CacheError, SeqmillError, SpecError, unknown
 from seqmill.inspecting.budget import Spending, spend
 from seqmill.inspecting.samples import Sampler
 from seqmill.inspecting.tasks import TaskSummary, summarize_task
-from seqmill.mixture import Mixture, walk
-from seqmill.rates import MissingRateFunction
 from seqmill.reading.cache import open_cache
 from seqmill.reading.cached_task import CachedTask, build_command
 from seqmill.reading.catalog import Catalog
 from seqmill.reading.plan import common_features
 from seqmill.reading.shares import Selection, TaskShare
 from seqmill.reading.threads import map_in_threads
-from seqmill.registry import Spec
-from seqmill.spec import load_spec
+from seqmill.spec.mixture import Mixture, walk
+from seqmill.spec.rates import MissingRateFunction
+from seqmill.spec.registry import Spec
 
 
 class MixtureSummary(Struct, frozen=True):

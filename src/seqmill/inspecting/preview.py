@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from seqmill.batch import BATCH_BYTES, Batch
-from seqmill.building.examples import (
+from seqmill.building.tokenizing import Tokenized, tokenize
+from seqmill.building.totals import located
+from seqmill.building.unit_runner import (
     all_pieces,
     list_split,
     located_errors,
@@ -18,17 +19,16 @@ from seqmill.building.examples import (
     read_pieces,
     step_salt,
 )
-from seqmill.building.tokenizing import Tokenized, tokenize
-from seqmill.building.totals import located
 from seqmill.cache.manifest import SkippedRecord
-from seqmill.definition import manifest_without_cache
+from seqmill.columns.batch import BATCH_BYTES, Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import DataError, unknown
-from seqmill.ledger import Ledger
-from seqmill.reading.finishing import Finisher
+from seqmill.reading.task_examples import ExampleMaker
 from seqmill.records.decoding import decode_records
 from seqmill.records.encoding import encode_records
 from seqmill.sources.base import Split
-from seqmill.task import Task
+from seqmill.spec.definition import manifest_without_cache
+from seqmill.spec.task import Task
 
 MOST_SEARCHED = 1000  # records, in search of one that is kept
 
@@ -159,14 +159,14 @@ def _as_read(
     task: Task, kept: list[Tokenized], lengths: Mapping[str, int], seed: int
 ) -> list[dict[str, Any]]:
     manifest = manifest_without_cache(task, {})
-    finisher = Finisher(manifest, task.token_preprocessors, lengths)
-    finisher.sample()  # checks the steps against the lengths
+    example_maker = ExampleMaker(manifest, task.token_preprocessors, lengths)
+    example_maker.sample()  # checks the steps against the lengths
     columns = {
         name: pa.concat_arrays([each.columns[name] for each in kept]) for name in task.fields
     }
     records = encode_records(columns, task.fields)
-    stored = decode_records(records, task.fields, finisher.fields_for(task.output_features))
-    examples = finisher.finish(stored, task.output_features, seed % 2**64).examples
+    stored = decode_records(records, task.fields, example_maker.fields_for(task.output_features))
+    examples = example_maker.finish(stored, task.output_features, seed % 2**64).examples
     rows = {name: examples.ids(name).to_lists() for name in task.output_features}
     return _with_pieces(task, rows)
 

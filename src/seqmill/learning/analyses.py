@@ -8,23 +8,23 @@ from typing import Any
 import msgspec
 
 from seqmill import storage
-from seqmill.batch import Batch
 from seqmill.building.inputs import content_changes, quick_changes, record_inputs
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan
 from seqmill.building.processing import UnitReport
 from seqmill.cache.layout import Layout
 from seqmill.cache.manifest import Inputs, RelativePath
-from seqmill.definition import define, differences
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import CacheError, SpecError, naming
 from seqmill.hashing import digest
 from seqmill.learning.passes import check_pass, plan_pass
 from seqmill.learning.results import failing_alone
-from seqmill.ledger import Ledger
 from seqmill.options import Location
 from seqmill.preprocessors import Preprocessor
 from seqmill.preprocessors.tf_transform import TfTransform, read_folder
-from seqmill.task import Task
+from seqmill.spec.definition import define, differences
+from seqmill.spec.task import Task
 
 
 class _Record(msgspec.Struct, frozen=True):

@@ -6,24 +6,24 @@ from typing import Any
 
 import msgspec
 
-from seqmill.batch import Batch
 from seqmill.building.counting import count_ledger
-from seqmill.building.examples import (
-    located_errors,
-    new_ledger,
-    preprocess,
-    read_pieces,
-)
 from seqmill.building.failures import failing_task
 from seqmill.building.inputs import check_unchanged
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan, list_opened, plan_split
 from seqmill.building.processing import UnitReport
 from seqmill.building.tally import tally_split
+from seqmill.building.unit_runner import (
+    located_errors,
+    new_ledger,
+    preprocess,
+    read_pieces,
+)
 from seqmill.building.units import Unit
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import DataError, SpecError, naming
-from seqmill.ledger import Ledger
-from seqmill.task import Task
+from seqmill.spec.task import Task
 
 TRAIN = "train"
 

@@ -7,8 +7,8 @@ from seqmill import storage
 from seqmill.building.failures import Failure
 from seqmill.building.job import Job
 from seqmill.errors import SeqmillError
-from seqmill.learning.goals import Goal
-from seqmill.learning.texts import Census
+from seqmill.learning.texts import TextSizes
+from seqmill.learning.training_requests import TrainingRequest
 
 
 @contextlib.contextmanager
@@ -22,7 +22,9 @@ def failing_alone(job: Job, title: str) -> Iterator[Failure]:
         job.note_failure(title, failure.message)
 
 
-def write_vocabulary(job: Job, goal: Goal, census: Census, make: Callable[[], bytes]) -> str | None:
+def write_vocabulary(
+    job: Job, goal: TrainingRequest, census: TextSizes, make: Callable[[], bytes]
+) -> str | None:
     """Returns why it could not be made, if so."""
     with failing_alone(job, goal.title) as failure:
         census.check(job, goal)

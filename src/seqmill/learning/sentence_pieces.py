@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 import sentencepiece
 
 from seqmill.errors import DataError
-from seqmill.learning.goals import Goal
 from seqmill.learning.texts import no_text
+from seqmill.learning.training_requests import TrainingRequest
 from seqmill.learning.word_counts import WordCounts
 from seqmill.vocabularies import SentencePieceTraining
 
@@ -22,17 +22,17 @@ _TOO_SMALL = re.compile(r"smaller than required_chars\. \d+ vs (\d+)")
 _NO_TEXT = re.compile(r"!\w+\.empty\(\)")
 
 
-def train_on_words(goal: Goal, samples: Iterable[WordCounts]) -> bytes:
+def train_on_words(goal: TrainingRequest, samples: Iterable[WordCounts]) -> bytes:
     counts = WordCounts.add_up(samples).most_frequent_first()
     rows = zip(counts.words.to_pylist(), counts.counts.tolist(), strict=True)
     return _train(goal, [f"{word}\t{count}" for word, count in rows], "tsv")
 
 
-def train_on_sentences(goal: Goal, sentences: Sequence[str]) -> bytes:
+def train_on_sentences(goal: TrainingRequest, sentences: Sequence[str]) -> bytes:
     return _train(goal, sentences, "text")
 
 
-def _train(goal: Goal, rows: Sequence[str], input_format: str) -> bytes:
+def _train(goal: TrainingRequest, rows: Sequence[str], input_format: str) -> bytes:
     training = goal.training
     assert isinstance(training, SentencePieceTraining)
     model = io.BytesIO()
@@ -58,7 +58,7 @@ def _train(goal: Goal, rows: Sequence[str], input_format: str) -> bytes:
     return model.getvalue()
 
 
-def _explain(goal: Goal, training: SentencePieceTraining, complaint: str) -> DataError:
+def _explain(goal: TrainingRequest, training: SentencePieceTraining, complaint: str) -> DataError:
     if found := _TOO_LARGE.search(complaint):
         return DataError(
             f"{goal.title}: the text supports at most {found[1]} pieces, not {training.size}.\n"

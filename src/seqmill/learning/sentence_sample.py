@@ -8,12 +8,14 @@ import pyarrow as pa
 from seqmill.building.job import Job
 from seqmill.building.units import Unit
 from seqmill.hashing import mix, salt_of
-from seqmill.learning.goals import Goal
-from seqmill.learning.texts import Census, UnitTexts, byte_lengths, cut_long, unit_interval
+from seqmill.learning.texts import TextSizes, UnitTexts, byte_lengths, cut_long, unit_interval
+from seqmill.learning.training_requests import TrainingRequest
 from seqmill.vocabularies import SentencePieceTraining
 
 
-def sample_unit(job: Job, goal: Goal, unit: Unit, census: Census) -> Iterator[pa.RecordBatch]:
+def sample_unit(
+    job: Job, goal: TrainingRequest, unit: Unit, census: TextSizes
+) -> Iterator[pa.RecordBatch]:
     """The unit's sentences that are drawn. Each one's fate depends on its place alone."""
     assert isinstance(goal.training, SentencePieceTraining)
     if not census.text_bytes[unit.task]:
@@ -40,6 +42,6 @@ def in_fixed_order(samples: Iterable[pa.RecordBatch]) -> list[str]:
     return table["text"].to_pylist()
 
 
-def _rate(census: Census, task: str, budget: int) -> float:
+def _rate(census: TextSizes, task: str, budget: int) -> float:
     weighted = sum(size * census.weights[each] for each, size in census.text_bytes.items())
     return census.weights[task] * min(budget / weighted, 1)

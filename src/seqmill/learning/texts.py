@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.batch import Batch
 from seqmill.building.job import Job
 from seqmill.building.processing import UnitReport
 from seqmill.building.units import Unit
-from seqmill.conversion import TEXT
+from seqmill.columns.batch import Batch
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import with_paths
 from seqmill.errors import DataError
 from seqmill.hashing import Hashes, mix, salt_of
-from seqmill.learning.goals import Goal
 from seqmill.learning.passes import UnitReading, check_pass
-from seqmill.ledger import Ledger
-from seqmill.sources.nested import with_paths
-from seqmill.task import Task
+from seqmill.learning.training_requests import TrainingRequest
+from seqmill.spec.task import Task
 
 # At four bytes each, this stays below the length at which SentencePiece silently skips a sentence.
 LONGEST_CHARACTERS = 512
@@ -39,7 +39,7 @@ class TextReport:
 class UnitTexts:
     """A unit's texts, with hashes of their places. `report` is whole once they are taken."""
 
-    def __init__(self, job: Job, goal: Goal, unit: Unit) -> None:
+    def __init__(self, job: Job, goal: TrainingRequest, unit: Unit) -> None:
         self._features = goal.features[unit.task]
         self._reading = UnitReading(job, unit, self._as_text)
         self._task = unit.task
@@ -64,26 +64,26 @@ class UnitTexts:
         return batch
 
 
-def measure_unit(job: Job, goal: Goal, unit: Unit) -> TextReport:
+def measure_unit(job: Job, goal: TrainingRequest, unit: Unit) -> TextReport:
     texts = UnitTexts(job, goal, unit)
     collections.deque(texts, maxlen=0)
     return texts.report
 
 
 @dataclasses.dataclass(frozen=True)
-class Census:
+class TextSizes:
     reports: dict[str, list[UnitReport]]  # by task
     text_bytes: dict[str, int]
     weights: dict[str, float]  # of a byte of each task, where one of the largest task weighs 1
 
-    def check(self, job: Job, goal: Goal) -> None:
+    def check(self, job: Job, goal: TrainingRequest) -> None:
         for task, reports in self.reports.items():
             check_pass(job, task, reports)
         if not any(self.text_bytes.values()):
             raise no_text(goal)
 
 
-def take_census(goal: Goal, text_reports: Iterable[TextReport]) -> Census:
+def take_census(goal: TrainingRequest, text_reports: Iterable[TextReport]) -> TextSizes:
     reports: dict[str, list[UnitReport]] = {task: [] for task in goal.features}
     sizes = dict.fromkeys(goal.features, 0)
     for report in text_reports:
@@ -91,10 +91,10 @@ def take_census(goal: Goal, text_reports: Iterable[TextReport]) -> Census:
         sizes[report.unit.task] += report.text_bytes
     largest, exponent = max(sizes.values()), 1 / goal.training.temperature - 1
     weights = {task: (size / largest) ** exponent if size else 0 for task, size in sizes.items()}
-    return Census(reports, sizes, weights)
+    return TextSizes(reports, sizes, weights)
 
 
-def no_text(goal: Goal) -> DataError:
+def no_text(goal: TrainingRequest) -> DataError:
     return DataError(
         f"{goal.title}: its tasks have no text to learn from.\n"
         "Check their files and preprocessors, and the `features` under `train`."

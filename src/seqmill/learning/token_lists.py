@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqmill import storage
-from seqmill.conversion import TEXT
+from seqmill.columns.casting import TEXT
 from seqmill.errors import DataError
-from seqmill.learning.goals import Goal
+from seqmill.learning.training_requests import TrainingRequest
 from seqmill.learning.word_counts import ONCE, WordCounts
 from seqmill.records.field import Field
 from seqmill.vocabularies import TokenListTraining
@@ -22,7 +22,7 @@ def least_weight(training: TokenListTraining) -> int:
     return (training.frequency_threshold or 0) * ONCE
 
 
-def candidates(goal: Goal, counts: WordCounts) -> Iterator[dict[str, pa.Array]]:
+def candidates(goal: TrainingRequest, counts: WordCounts) -> Iterator[dict[str, pa.Array]]:
     """The words of one part that might be chosen. TFT makes a Beam element of each that it gets."""
     training = goal.training
     assert isinstance(training, TokenListTraining)
@@ -34,7 +34,7 @@ def candidates(goal: Goal, counts: WordCounts) -> Iterator[dict[str, pa.Array]]:
         yield {"word": counts.words, "weight": pa.array(counts.counts)}
 
 
-def token_list(goal: Goal, saved_model: str, candidate_count: int) -> bytes:
+def token_list(goal: TrainingRequest, saved_model: str, candidate_count: int) -> bytes:
     if not candidate_count:  # TFT would give a made-up token
         raise DataError(
             f"{goal.title}: no word is frequent enough to be learnt.\n"

@@ -13,17 +13,17 @@ import xxhash
 from seqmill import storage
 from seqmill.building.job import Job
 from seqmill.building.units import Unit
-from seqmill.conversion import TEXT
+from seqmill.columns.casting import TEXT
 from seqmill.hashing import Hashes, digest, mix, salt_of
-from seqmill.learning.goals import Goal
 from seqmill.learning.texts import (
-    Census,
     TextReport,
+    TextSizes,
     UnitTexts,
     byte_lengths,
     cut_long,
     unit_interval,
 )
+from seqmill.learning.training_requests import TrainingRequest
 from seqmill.vocabularies import SentencePieceTraining
 from seqmill.vocabularies.token_list import split_words
 
@@ -108,12 +108,14 @@ class CountBlock:
         )
 
 
-def count_parts(job: Job, goal: Goal) -> int:
+def count_parts(job: Job, goal: TrainingRequest) -> int:
     size = sum(job.plans[task].size for task in goal.features)
     return min(max(math.ceil(size / _INPUT_BYTES_PER_PART), 1), _MOST_PARTS)
 
 
-def count_unit(job: Job, goal: Goal, parts: int, unit: Unit) -> Iterator[CountBlock | TextReport]:
+def count_unit(
+    job: Job, goal: TrainingRequest, parts: int, unit: Unit
+) -> Iterator[CountBlock | TextReport]:
     """The unit's blocks, and then its report."""
     texts = UnitTexts(job, goal, unit)
     counted = (WordCounts.of(each) for each, _ in texts)
@@ -126,7 +128,7 @@ def count_unit(job: Job, goal: Goal, parts: int, unit: Unit) -> Iterator[CountBl
     yield texts.report
 
 
-def add_blocks(blocks: Iterable[CountBlock], census: Census) -> WordCounts:
+def add_blocks(blocks: Iterable[CountBlock], census: TextSizes) -> WordCounts:
     """The whole corpus's counts of one part's words, weighted by task, in units of `ONCE`."""
 
     def weighted(block: CountBlock) -> WordCounts:
@@ -166,7 +168,7 @@ def _divide(counts: WordCounts, parts: int) -> list[WordCounts]:
     return list(map(counts.take, np.split(np.argsort(owners, kind="stable"), edges)))
 
 
-def _spill(job: Job, goal: Goal, unit: Unit, blocks: list[bytes]) -> list[_Content]:
+def _spill(job: Job, goal: TrainingRequest, unit: Unit, blocks: list[bytes]) -> list[_Content]:
     name = f"{unit.name}.{digest(goal.path.encode(errors='backslashreplace'))[:16]}.words"
     path = storage.join(job.spill_folder(unit.task), name)
     storage.write(path, b"".join(blocks))

@@ -19,7 +19,7 @@ from seqmill.preprocessors.t5.wsc import WscSimple
 from seqmill.preprocessors.template import Template
 from seqmill.preprocessors.tf_data import TfData, takes_dataset
 from seqmill.preprocessors.tf_transform import TfTransform
-from seqmill.user_code import function_name
+from seqmill.user_code.loading import function_name
 
 PREPROCESSOR_TYPES: dict[str, type[Preprocessor]] = {
     "rekey": Rekey,

@@ -4,8 +4,8 @@ import abc
 from collections.abc import Mapping
 from typing import ClassVar
 
-from seqmill.batch import Batch
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.options import Location
 
 

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from seqmill.batch import Absent, Batch, Column
-from seqmill.conversion import infer
+from seqmill.columns.batch import Absent, Batch, Column
+from seqmill.columns.casting import infer
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import DataError
 from seqmill.hashing import mix
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.functions import BadResult, FunctionStep
-from seqmill.user_code import USER_FAILURES, describe_exception
+from seqmill.user_code.loading import USER_FAILURES, describe_exception
 
 ROW_COLUMN = "__row__"
 

@@ -8,9 +8,9 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.batch import Batch
-from seqmill.conversion import TEXT
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import NamedColumnsStep, read_texts, updated
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from seqmill.batch import Batch, Column, python_values
-from seqmill.conversion import TEXT, kind_of
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch, Column, python_values
+from seqmill.columns.casting import TEXT, kind_of
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import with_paths, written_inside
 from seqmill.options import OneOrMore, options
 from seqmill.preprocessors.base import Preprocessor
-from seqmill.sources.nested import with_paths, written_inside
 
 Arrays = Mapping[str, pa.Array]
 

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 import pydantic
 
-from seqmill.batch import Batch
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import ColumnStep, expanded, read_texts
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from seqmill.batch import Batch
-from seqmill.conversion import TEXT
+from seqmill.columns.batch import Batch
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import SpecError
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import NamedColumnsStep, read_texts
 

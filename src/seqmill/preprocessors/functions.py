@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from seqmill.batch import Batch, Column, columns_of
+from seqmill.columns.batch import Batch, Column, columns_of
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import with_paths
 from seqmill.errors import RecordError, SpecError
 from seqmill.hashing import mix
-from seqmill.ledger import Ledger
 from seqmill.options import Location, OneOrMore, options
 from seqmill.preprocessors.base import Preprocessor
 from seqmill.preprocessors.columns import expanded
 from seqmill.preprocessors.randomness import generators_from
 from seqmill.preprocessors.spellings import alike_in_all_spellings
-from seqmill.sources.nested import with_paths
-from seqmill.user_code import (
+from seqmill.user_code.loading import (
     USER_FAILURES,
     UserFunction,
     describe_exception,

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from seqmill.batch import Batch
-from seqmill.conversion import TEXT
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import ColumnStep, read_texts, reject_where, updated
 

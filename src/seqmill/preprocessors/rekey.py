@@ -6,12 +6,12 @@ from typing import Annotated
 import numpy as np
 import pydantic
 
-from seqmill.batch import ABSENT, Batch, Column
+from seqmill.columns.batch import ABSENT, Batch, Column
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import with_paths
 from seqmill.errors import unknown
-from seqmill.ledger import Ledger
 from seqmill.options import OneOrMore, options
 from seqmill.preprocessors.columns import ColumnStep, updated
-from seqmill.sources.nested import with_paths
 
 
 @options

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqmill.batch import ABSENT, Batch, Column, plain_name, python_values
+from seqmill.columns.batch import ABSENT, Batch, Column, plain_name, python_values
 
 
 def alike_in_all_spellings(

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pydantic
 
-from seqmill.batch import Batch, python_values
-from seqmill.conversion import TEXT
+from seqmill.columns.batch import Batch, python_values
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import with_paths
 from seqmill.errors import SpecError
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import Arrays, ColumnStep, joined, read_texts, updated
-from seqmill.sources.nested import with_paths
 
 # A table gives every value as text, which Python would pad with zeros on the right.
 _FOR_NUMBERS = re.compile(r"^[-+ ]?#?0\d|^[-+]|[bdeEfFgGnoxX%,_]$")

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqmill.batch import Batch
-from seqmill.code_identity import describe_code
-from seqmill.compat.autograph_sources import TracesUserCode
-from seqmill.compat.gin_bindings import GinBindings
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import RecordError, SpecError
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.functions import FunctionStep
+from seqmill.tensorflow_bridge.autograph_sources import TracesUserCode
+from seqmill.tensorflow_bridge.gin_bindings import GinBindings
+from seqmill.user_code.identity import describe_code
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from seqmill.compat.row_program import RowProgram
+    from seqmill.tensorflow_bridge.row_program import RowProgram
 
 
 @options
@@ -53,7 +53,7 @@ class TfData(TracesUserCode, FunctionStep):
         return {}
 
     def apply(self, batch: Batch, ledger: Ledger, salt: int) -> Batch:
-        from seqmill.compat.tensors import uniform_groups
+        from seqmill.tensorflow_bridge.tensors import uniform_groups
 
         if not batch:
             return batch
@@ -70,7 +70,7 @@ class TfData(TracesUserCode, FunctionStep):
         self, group: Batch, rows: np.ndarray, given: "pa.Array", spec: Any, salt: int
     ) -> Batch:
         """What the function makes of these rows. Each offset is the row of the example's parent."""
-        from seqmill.compat.tensors import LINE
+        from seqmill.tensorflow_bridge.tensors import LINE
 
         if (key := repr(spec)) not in self._programs:
             self._programs[key] = self._compile(group, spec)
@@ -79,9 +79,9 @@ class TfData(TracesUserCode, FunctionStep):
         return Batch.at(0, rows[parents], columns)
 
     def _compile(self, group: Batch, spec: dict[str, Any]) -> tuple["RowProgram", bool]:
-        from seqmill.compat.row_program import RowProgram
-        from seqmill.compat.tensors import LINE
-        from seqmill.compat.tracing import NotRowWise
+        from seqmill.tensorflow_bridge.row_program import RowProgram
+        from seqmill.tensorflow_bridge.tensors import LINE
+        from seqmill.tensorflow_bridge.tracing import NotRowWise
 
         problems = []
         # T5's steps for text files take the bare line, and those for C4 take {"text": line}.

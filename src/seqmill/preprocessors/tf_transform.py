@@ -9,14 +9,14 @@ from typing import Annotated, Any, Self
 import pydantic
 
 from seqmill import storage
-from seqmill.batch import Batch
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import SpecError
-from seqmill.ledger import Ledger
 from seqmill.options import Location, OneOrMore, options, paths_relative_to
 from seqmill.preprocessors.base import Preprocessor
 from seqmill.preprocessors.columns import Arrays, read_as, updated
 from seqmill.records.field import Field
-from seqmill.user_code import UserFunction, function_name
+from seqmill.user_code.loading import UserFunction, function_name
 
 TRANSFORM_FOLDER = "transform"  # in the task's folder
 
@@ -78,7 +78,7 @@ class TfTransform(Preprocessor):
                 f"function {self.name} needs its analysis of train, which a cache keeps.\n"
                 "Run `seqmill build SPEC --cache DIR`, and read the task from there."
             )
-        from seqmill.learning.tensors import apply_saved
+        from seqmill.tensorflow_bridge.transform_tensors import apply_saved
 
         batch, inputs = self.read_inputs(batch, ledger)
         return updated(batch, apply_saved(self, self.analysis, inputs)) if batch else batch

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from seqmill.columns.examples import Column, Examples
 from seqmill.converters.base import pad_id
 from seqmill.errors import SpecError
-from seqmill.examples import Column, Examples
 from seqmill.ragged import Ragged
 from seqmill.reading.plan import Plan
 

@@ -10,14 +10,14 @@ from seqmill.cache.manifest import Manifest
 from seqmill.cache.mixtures import list_mixtures
 from seqmill.converters import FeatureConverter
 from seqmill.errors import CacheError, unknown
-from seqmill.mixture import Mixture
 from seqmill.reading.catalog import Catalog
 from seqmill.reading.dataset import Dataset, make_dataset
 from seqmill.reading.plan import common_features
 from seqmill.reading.random_access import StoredExamples
 from seqmill.reading.settings import ShardInfo
 from seqmill.reading.shares import TaskShare
-from seqmill.registry import Spec
+from seqmill.spec.mixture import Mixture
+from seqmill.spec.registry import Spec
 from seqmill.vocabularies import Vocabulary
 from seqmill.vocabularies.stored import load_vocabulary
 
@@ -111,7 +111,7 @@ def open_cache(
     if storage.is_local(root) and not os.path.isdir(root):
         raise CacheError(f"there is no folder {root}.\nCheck the path, or run `seqmill build`.")
     if spec is not None and not isinstance(spec, Spec):
-        from seqmill.spec import load_spec
+        from seqmill.api.loading import load_spec
 
         spec = load_spec(spec)
     return Cache(Layout(root), spec or Spec())

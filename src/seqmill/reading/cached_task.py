@@ -10,7 +10,7 @@ from seqmill.cache.layout import COMPLETED, Layout
 from seqmill.cache.manifest import Manifest
 from seqmill.cache.shard_file import ShardFile, check_size, shard_files
 from seqmill.errors import CacheError, SpecError, unknown
-from seqmill.task import Task
+from seqmill.spec.task import Task
 from seqmill.token_preprocessors import TokenPreprocessor, built_in_step
 
 

@@ -8,13 +8,13 @@ import msgspec
 
 from seqmill.cache.layout import Layout
 from seqmill.cache.mixtures import list_mixtures, read_mixture
-from seqmill.definition import check_cached, describe_features
 from seqmill.errors import CacheError, SpecError, suggest
-from seqmill.mixture import Mixture, walk
 from seqmill.reading.cached_task import CachedTask, build_command, find_task
 from seqmill.reading.shares import Selection
 from seqmill.reading.threads import map_in_threads
-from seqmill.registry import Spec
+from seqmill.spec.definition import check_cached, describe_features
+from seqmill.spec.mixture import Mixture, walk
+from seqmill.spec.registry import Spec
 
 _MOST_NAMED = 8
 

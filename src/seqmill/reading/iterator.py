@@ -7,7 +7,7 @@ import os
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, Self
 
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.reading.batching import Batcher, Item, single_examples
 from seqmill.reading.plan import Plan
 from seqmill.reading.settings import ShardInfo
@@ -129,7 +129,7 @@ def _rows_of(plan: Plan, host: ShardInfo) -> int:
     settings, tasks = plan.settings, plan.tasks.values()
     converter = settings.feature_converter
     keeps_count = converter is None or getattr(converter, "pack", None) is False
-    if keeps_count and settings.num_epochs and not any(task.finisher.steps for task in tasks):
+    if keeps_count and settings.num_epochs and not any(task.example_maker.steps for task in tasks):
         sizes = (task.cached.num_examples(settings.split) for task in tasks)
         return sum(host.count_before(settings.num_epochs * size) for size in sizes)
     theirs = dataclasses.replace(plan, settings=dataclasses.replace(settings, shard_info=host))

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from seqmill.columns.examples import Examples
 from seqmill.errors import DataError
-from seqmill.examples import Examples
 from seqmill.hashing import salt_of
-from seqmill.reading.finishing import Finished
-from seqmill.reading.plan import Plan, TaskPlan
+from seqmill.reading.plan import Plan, TaskRead
 from seqmill.reading.schedule import Schedule
 from seqmill.reading.state import Cursor, Mark, Trimmed
+from seqmill.reading.task_examples import MadeExamples
 from seqmill.reading.task_records import TaskRecords
 from seqmill.reading.threads import Threads
 
@@ -18,11 +18,11 @@ _BARREN_EPOCHS = 3
 class _TaskStream:
     """One host's finished examples of one task."""
 
-    def __init__(self, plan: Plan, task: TaskPlan, threads: Threads, cursor: Cursor) -> None:
+    def __init__(self, plan: Plan, task: TaskRead, threads: Threads, cursor: Cursor) -> None:
         self._plan, self._task, self.cursor = plan, task, cursor
         start = cursor.window * task.window
         self._records = TaskRecords(task.stored, plan.settings, threads, start)
-        self._window: Finished | None = None
+        self._window: MadeExamples | None = None
         self._barren_records = 0
 
     @property
@@ -46,7 +46,7 @@ class _TaskStream:
                 self.cursor, self._window = Cursor(self.cursor.window + 1, 0, trimmed), None
         return parts
 
-    def _trimmed_after(self, window: Finished, start: int, stop: int) -> dict[str, Trimmed]:
+    def _trimmed_after(self, window: MadeExamples, start: int, stop: int) -> dict[str, Trimmed]:
         trimmed = dict(self.cursor.trimmed)
         for name, cuts in window.cuts.items():
             if examples := int(np.count_nonzero(cuts[start:stop])):
@@ -55,14 +55,14 @@ class _TaskStream:
                 trimmed[name] = Trimmed(before.examples + examples, before.tokens + tokens)
         return trimmed
 
-    def _read_window(self) -> Finished:
+    def _read_window(self) -> MadeExamples:
         settings, task, end = self._plan.settings, self._task, self._records.end
         start = self.cursor.window * task.window
         stop = start + task.window if end is None else min(start + task.window, end)
         host = settings.shard_info
         seed = salt_of(task.cached.name, str(settings.seed), host.index, host.num_shards, start)
         stored = self._records.read(start, stop)
-        window = task.finisher.finish(stored, self._plan.sample.columns, seed)
+        window = task.example_maker.finish(stored, self._plan.sample.columns, seed)
 
         self._barren_records = 0 if len(window.examples) else self._barren_records + len(stored)
         limit = _BARREN_EPOCHS * max(task.cached.num_examples(settings.split), task.window)

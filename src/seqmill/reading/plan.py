@@ -6,16 +6,16 @@ from collections.abc import Collection, Mapping, Sequence
 
 from seqmill.cache.index import BLOCK_BYTES
 from seqmill.cache.manifest import FeatureInfo, VocabularyInfo
+from seqmill.columns.examples import Column, Examples
 from seqmill.errors import SpecError, unknown
-from seqmill.examples import Column, Examples
 from seqmill.hashing import digest_of
 from seqmill.ragged import Ragged
 from seqmill.reading.cached_task import CachedTask
-from seqmill.reading.finishing import Finisher
 from seqmill.reading.settings import ReadSettings
 from seqmill.reading.shares import Selection
+from seqmill.reading.task_examples import ExampleMaker
 from seqmill.reading.task_records import StoredSplit
-from seqmill.task import TEXT_SUFFIX
+from seqmill.spec.task import TEXT_SUFFIX
 
 # Changing any of these changes the order, and so needs a new `state.VERSION`.
 _ALL_POOLS_BYTES = 32 << 20
@@ -27,11 +27,11 @@ _MOST_WINDOW_EXAMPLES = 1 << 14
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TaskPlan:
+class TaskRead:
     cached: CachedTask
     share: float
     stored: StoredSplit
-    finisher: Finisher
+    example_maker: ExampleMaker
     window: int  # how many records the read-time steps get at once
 
 
@@ -39,7 +39,7 @@ class TaskPlan:
 class Plan:
     name: str
     settings: ReadSettings
-    tasks: dict[str, TaskPlan]
+    tasks: dict[str, TaskRead]
     features: dict[str, FeatureInfo]
     sample: Examples  # no examples, but the columns that every task gives
 
@@ -47,7 +47,7 @@ class Plan:
         """Everything that decides the stream, and nothing that an identical rebuild changes."""
         tasks = self.tasks.values()
         records = [[each.entry.index_sha256 for each in task.stored.shards] for task in tasks]
-        steps = [[step.info() for step in task.finisher.steps] for task in tasks]
+        steps = [[step.info() for step in task.example_maker.steps] for task in tasks]
         digested = {
             "tasks": list(self.tasks),
             "data": records,
@@ -64,8 +64,8 @@ def plan_read(selection: Selection, settings: ReadSettings) -> Plan:
     shares = _shares(selection, split)
     tasks = [selection.tasks[name] for name in shares]
     features = common_features(selection.name, tasks)
-    finishers = [Finisher(task.manifest, task.steps(), settings.lengths) for task in tasks]
-    sample = _common_columns([finisher.sample() for finisher in finishers], features)
+    finishers = [ExampleMaker(task.manifest, task.steps(), settings.lengths) for task in tasks]
+    sample = _common_columns([example_maker.sample() for example_maker in finishers], features)
     check_lengths(settings.lengths, features, sample.columns)
     if settings.feature_converter:
         settings.feature_converter.check(settings.lengths, features)
@@ -75,23 +75,23 @@ def plan_read(selection: Selection, settings: ReadSettings) -> Plan:
     flows = [shares[task.name] / task.num_examples(split) for task in tasks]
     all_bytes = sum(flow * task.num_bytes(split) for flow, task in zip(flows, tasks, strict=True))
     plans = {}
-    for task, finisher, flow in zip(tasks, finishers, flows, strict=True):
+    for task, example_maker, flow in zip(tasks, finishers, flows, strict=True):
         part = flow * task.num_bytes(split) / all_bytes
         stored = StoredSplit(
             task.name,
             task.shards(split),
             task.manifest.fields,
-            finisher.fields_for(sample.columns),
-            finisher.ids_needed(),
+            example_maker.fields_for(sample.columns),
+            example_maker.ids_needed(),
             _power_of_two(part * _ALL_POOLS_BYTES, *_POOL_BYTES),
         )
         tokens = _power_of_two(part * _ALL_WINDOWS_TOKENS, *_WINDOW_TOKENS)
-        if finisher.steps:
+        if example_maker.steps:
             tokens = max(tokens, _ROWS_FOR_STEPS * sum(settings.lengths.values()))
         window = tokens * task.num_examples(split) // max(1, task.num_tokens(split))
         window = min(window + 1, _MOST_WINDOW_EXAMPLES)
         cached = dataclasses.replace(task, definition=None)  # whose functions may not pickle
-        plans[task.name] = TaskPlan(cached, shares[task.name], stored, finisher, window)
+        plans[task.name] = TaskRead(cached, shares[task.name], stored, example_maker, window)
     return Plan(selection.name, settings, plans, features, sample)
 
 

@@ -6,14 +6,14 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.hashing import digest_of
 from seqmill.ragged import Ragged, offsets_of
 from seqmill.reading.batching import Item, single_examples
 from seqmill.reading.cached_task import CachedTask
-from seqmill.reading.finishing import Finisher
 from seqmill.reading.plan import check_lengths
 from seqmill.reading.settings import ReadSettings
+from seqmill.reading.task_examples import ExampleMaker
 from seqmill.records.decoding import decode_records, split_records
 
 _BLOCKS_AT_ONCE = 16  # when iterating
@@ -29,7 +29,7 @@ class StoredExamples:
         self._fields, self._shards = task.manifest.fields, task.shards(split)
         stored = self._fields.keys() & task.manifest.features.keys()
         check_lengths(lengths, stored, self._fields)
-        self._finisher = Finisher(task.manifest, (), lengths)
+        self._finisher = ExampleMaker(task.manifest, (), lengths)
         self._wanted = self._finisher.fields_for(self._fields)
         self._starts = offsets_of([shard.entry.examples for shard in self._shards])
         self._indexes: dict[int, np.ndarray] = {}

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from seqmill.errors import SeqmillError, SpecError, naming, unknown
-from seqmill.mixture import Mixture, walk
-from seqmill.rates import CountRate, as_rate, checked_number
 from seqmill.reading.cached_task import CachedTask
-from seqmill.user_code import describe_exception, function_name
+from seqmill.spec.mixture import Mixture, walk
+from seqmill.spec.rates import CountRate, as_rate, checked_number
+from seqmill.user_code.loading import describe_exception, function_name
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 import numpy as np
 
 from seqmill.cache.shard_file import ShardFile
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
 from seqmill.reading.order import Run, Stretch, TaskOrder
 from seqmill.reading.settings import ReadSettings

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
 from seqmill.reading.batching import Batcher, Item
 from seqmill.reading.plan import Plan

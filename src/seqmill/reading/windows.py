@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Generator
 
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
 from seqmill.reading.mixer import Mixer
 from seqmill.reading.plan import Plan

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from seqmill.examples import Column, Examples
+from seqmill.columns.examples import Column, Examples
 from seqmill.ragged import Ragged, offsets_of
 from seqmill.records.encoding import FOOTER_BYTES, HEADER_BYTES
 from seqmill.records.field import Field

@@ -5,7 +5,7 @@ from typing import Literal, Self, get_args
 import msgspec
 import pyarrow as pa
 
-from seqmill.conversion import TEXT
+from seqmill.columns.casting import TEXT
 from seqmill.errors import SpecError
 
 DType = Literal["int32", "int64", "float32", "bool", "string", "bytes"]

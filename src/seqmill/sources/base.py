@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal
 
 import pydantic
 
-from seqmill.batch import Batch
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.options import NOT_IN_DEFINITION, options
 from seqmill.storage import File
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.batch import Batch
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import RecordError
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.sources.blocks import Block
 from seqmill.sources.headers import delimiter_hint

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pydantic
 
-from seqmill.conversion import convert
+from seqmill.columns.casting import convert
 from seqmill.errors import SpecError
 from seqmill.options import options
 from seqmill.records.field import Field

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import pydantic
 
-from seqmill.batch import BATCH_BYTES
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import BATCH_BYTES
+from seqmill.columns.ledger import Ledger
 from seqmill.options import NOT_IN_DEFINITION, options
 from seqmill.sources import streams
 from seqmill.sources.base import Split

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pydantic
 
-from seqmill.batch import Batch, columns_of
+from seqmill.columns.batch import Batch, columns_of
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import RecordError, SpecError, unknown
-from seqmill.ledger import Ledger
 from seqmill.options import Location, OneOrMore, options
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.files import distinct, match
@@ -20,7 +20,7 @@ from seqmill.sources.hold_out import DivisibleDataSource
 from seqmill.sources.packed_records import pack_records, unpack_records
 from seqmill.sources.stated_counts import StatedCounts, check_stated_count, check_stated_splits
 from seqmill.storage import File
-from seqmill.user_code import (
+from seqmill.user_code.loading import (
     USER_FAILURES,
     UserFunction,
     describe_exception,

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Collection, Iterable
 
-from seqmill.batch import plain_name
+from seqmill.columns.batch import plain_name
 from seqmill.errors import nearest
 
 DELIMITER_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}

@@ -12,14 +12,14 @@ import pyarrow as pa
 import pydantic
 import xxhash
 
-from seqmill.batch import ABSENT, Batch, Column, python_values
-from seqmill.conversion import TEXT
+from seqmill.columns.batch import ABSENT, Batch, Column, python_values
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import with_paths
 from seqmill.errors import SpecError
 from seqmill.hashing import Hashes, mix
-from seqmill.ledger import Ledger
 from seqmill.options import OneOrMore, options
 from seqmill.sources.base import DataSource, Piece, Split
-from seqmill.sources.nested import with_paths
 
 Share = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 

@@ -11,13 +11,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from seqmill.batch import ABSENT, Batch, Column, columns_of
+from seqmill.columns.batch import ABSENT, Batch, Column, columns_of
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import NestedFields, names_to_suggest
 from seqmill.errors import RecordError
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.sources.line_source import Header, LineDataSource
 from seqmill.sources.lines import Spans
-from seqmill.sources.nested import NestedFields, names_to_suggest
 
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')  # msgspec cannot pick out such a key
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*(\{|$)")

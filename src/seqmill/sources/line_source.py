@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import pydantic
 
-from seqmill.batch import BATCH_BYTES, Batch
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import BATCH_BYTES, Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.options import options
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.blocks import Block, gather, skip_lines

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.conversion import TEXT
+from seqmill.columns.casting import TEXT
 from seqmill.sources.blocks import Block, too_long
 
 SPACE = " \t\r\v\f"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from seqmill.batch import BATCH_BYTES
+from seqmill.columns.batch import BATCH_BYTES
 from seqmill.sources.base import Piece
 
 

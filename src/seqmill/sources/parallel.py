@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from seqmill.batch import BATCH_BYTES, Batch, Column
-from seqmill.conversion import TEXT
+from seqmill.columns.batch import BATCH_BYTES, Batch, Column
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import SpecError
-from seqmill.ledger import Ledger
 from seqmill.options import Location, OneOrMore, options
 from seqmill.sources.alignment import align
 from seqmill.sources.base import Piece, Split

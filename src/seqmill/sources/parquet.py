@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from seqmill import storage
-from seqmill.batch import BATCH_BYTES, Batch, Column
-from seqmill.conversion import TEXT, kind_of
+from seqmill.columns.batch import BATCH_BYTES, Batch, Column
+from seqmill.columns.casting import TEXT, kind_of
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import NestedFields, names_to_suggest
 from seqmill.errors import DataError
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.ragged import offsets_of
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.files import FileDataSource, shown
-from seqmill.sources.nested import NestedFields, names_to_suggest
 from seqmill.sources.streams import TYPICAL_COMPRESSION_RATIO
 from seqmill.storage import File
 

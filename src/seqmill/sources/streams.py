@@ -12,7 +12,7 @@ from typing import Any, Literal
 from isal import igzip_lib
 
 from seqmill import storage
-from seqmill.batch import BATCH_BYTES
+from seqmill.columns.batch import BATCH_BYTES
 from seqmill.errors import DataError
 from seqmill.storage import File
 

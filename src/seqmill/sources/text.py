@@ -1,7 +1,7 @@
 """Text files with an example on each line."""
 
-from seqmill.batch import Batch
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.options import options
 from seqmill.sources.line_source import Header, LineDataSource
 from seqmill.sources.lines import Spans

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pydantic
 
-from seqmill.batch import BATCH_BYTES, Batch
+from seqmill.columns.batch import BATCH_BYTES, Batch
+from seqmill.columns.ledger import Ledger
+from seqmill.columns.nested import names_to_suggest
 from seqmill.errors import DataError, suggest
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.records.encoding import HEADER_BYTES
 from seqmill.sources import streams
@@ -20,7 +21,6 @@ from seqmill.sources.blocks import gather
 from seqmill.sources.example_features import Described
 from seqmill.sources.file_options import CompressedFiles
 from seqmill.sources.files import FileDataSource, shown
-from seqmill.sources.nested import names_to_suggest
 from seqmill.sources.stated_counts import StatedCounts, check_stated_count, check_stated_splits
 from seqmill.sources.tfrecords import Frames, framed_size, whole_frames
 from seqmill.sources.wire import ParsedExamples

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pydantic
 
-from seqmill.batch import Batch, plain_name
+from seqmill.columns.batch import Batch, plain_name
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import RecordError, SpecError
-from seqmill.ledger import Ledger
 from seqmill.options import OneOrMore, options
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.blocks import CARRIAGE_RETURNS, Block

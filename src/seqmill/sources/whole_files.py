@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from seqmill import storage
-from seqmill.batch import BATCH_BYTES, Batch
-from seqmill.conversion import TEXT
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import BATCH_BYTES, Batch
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
 from seqmill.options import options
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.blocks import too_long

@@ -8,13 +8,13 @@ from typing import Any
 
 from seqmill import storage
 from seqmill.errors import SpecError, unknown
-from seqmill.mixture import Mixture
 from seqmill.options import paths_relative_to
 from seqmill.preprocessors import PREPROCESSOR_TYPES
-from seqmill.registry import Spec
 from seqmill.sources import SOURCE_TYPES
+from seqmill.spec.mixture import Mixture
+from seqmill.spec.registry import Spec
+from seqmill.spec.task import Feature, Task
 from seqmill.spec.yaml_document import parse_yaml
-from seqmill.task import Feature, Task
 from seqmill.token_preprocessors import TOKEN_PREPROCESSOR_TYPES
 from seqmill.vocabularies import VOCABULARY_TYPES, Vocabulary
 

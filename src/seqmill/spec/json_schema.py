@@ -8,10 +8,10 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
 from seqmill.preprocessors import PREPROCESSOR_TYPES
-from seqmill.rates import CountRate
 from seqmill.sources import SOURCE_TYPES
 from seqmill.spec.from_yaml import only_required_option
-from seqmill.task import Feature, Task
+from seqmill.spec.rates import CountRate
+from seqmill.spec.task import Feature, Task
 from seqmill.token_preprocessors import TOKEN_PREPROCESSOR_TYPES
 from seqmill.vocabularies import VOCABULARY_TYPES
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from seqmill.cache.manifest import FeatureInfo, StepInfo
+from seqmill.columns.examples import Examples
 from seqmill.errors import SpecError
-from seqmill.examples import Examples
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 import pydantic
 
 from seqmill.cache.manifest import FeatureInfo, StepInfo
+from seqmill.columns.examples import Examples
 from seqmill.errors import SpecError
-from seqmill.examples import Examples
 from seqmill.options import options
 from seqmill.ragged import Ragged
 from seqmill.token_preprocessors.base import StepContext, TokenPreprocessor

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.options import options
 from seqmill.token_preprocessors.base import StepContext
 from seqmill.token_preprocessors.built_in import BuiltInStep, joined, split, with_bos, without_bos

@@ -9,8 +9,8 @@ import numpy as np
 import pydantic
 
 from seqmill.cache.manifest import FeatureInfo
+from seqmill.columns.examples import Examples
 from seqmill.errors import SpecError
-from seqmill.examples import Examples
 from seqmill.options import options
 from seqmill.ragged import Ragged
 from seqmill.token_preprocessors.base import StepContext

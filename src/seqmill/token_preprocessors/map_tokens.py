@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from seqmill.cache.manifest import StepInfo
+from seqmill.columns.examples import Column, Examples
 from seqmill.errors import DataError, SeqmillError, suggest
-from seqmill.examples import Column, Examples
 from seqmill.options import OneOrMore, options
 from seqmill.ragged import Ragged
 from seqmill.token_preprocessors.base import StepContext, TokenPreprocessor
-from seqmill.user_code import UserFunction, describe_exception, function_name
+from seqmill.user_code.loading import UserFunction, describe_exception, function_name
 
 
 @options

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 import pydantic
 
-from seqmill.examples import Examples
+from seqmill.columns.examples import Examples
 from seqmill.options import options
 from seqmill.ragged import Ragged, alternating
 from seqmill.token_preprocessors.base import StepContext

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pydantic
 
-from seqmill.conversion import TEXT
+from seqmill.columns.casting import TEXT
 from seqmill.ragged import Ragged
 
 ExtraIds = Annotated[int, pydantic.Field(ge=0, le=1_000_000)]

@@ -5,9 +5,9 @@ import functools
 import re
 from collections.abc import Collection
 
-from seqmill.batch import Batch
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import SpecError
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import joined, read_texts, updated
 from seqmill.preprocessors.t5.text_to_text import TextToText

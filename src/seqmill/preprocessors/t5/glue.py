@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.batch import Batch
+from seqmill.columns.batch import Batch
+from seqmill.columns.ledger import Ledger
 from seqmill.errors import unknown
-from seqmill.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import joined, read_as, read_texts, reject_where, updated
 from seqmill.preprocessors.t5.record import Record

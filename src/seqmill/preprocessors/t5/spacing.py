@@ -5,7 +5,7 @@ import string
 import numpy as np
 import pyarrow as pa
 
-from seqmill.conversion import TEXT
+from seqmill.columns.casting import TEXT
 from seqmill.ragged import Ragged
 from seqmill.records.encoding import as_binary, from_binary
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.batch import Batch
-from seqmill.conversion import TEXT
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import joined, read_as, reject_where, updated
 from seqmill.preprocessors.t5.spacing import single_spaced, spaced_out

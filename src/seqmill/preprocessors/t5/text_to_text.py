@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
-from seqmill.conversion import TEXT
+from seqmill.columns.casting import TEXT
 from seqmill.preprocessors.columns import ColumnStep
 from seqmill.preprocessors.labels import MapLabels
 

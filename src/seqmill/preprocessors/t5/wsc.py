@@ -8,9 +8,9 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.batch import Batch
-from seqmill.conversion import TEXT
-from seqmill.ledger import Ledger
+from seqmill.columns.batch import Batch
+from seqmill.columns.casting import TEXT
+from seqmill.columns.ledger import Ledger
 from seqmill.options import options
 from seqmill.preprocessors.columns import read_as, read_texts, reject_where, updated
 from seqmill.preprocessors.t5.text_to_text import FALSE_TRUE, TextToText, class_labels

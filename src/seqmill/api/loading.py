@@ -1,0 +1,91 @@
+"""Finds a spec's tasks, whatever form it has, and selects among them."""
+
+import importlib.util
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from seqmill import storage
+from seqmill.errors import SpecError, suggest
+from seqmill.options import in_project
+from seqmill.seqio_import.registries import seqio_registrations
+from seqmill.spec.mixture import Mixture
+from seqmill.spec.registry import Spec, fresh_registry
+from seqmill.spec.task import Task
+from seqmill.user_code.loading import import_file, importing_each_file_once
+
+SpecLike: TypeAlias = str | os.PathLike[str] | Spec | Iterable[Task | Mixture]
+
+
+def load_spec(spec: SpecLike) -> Spec:
+    """From a YAML file, from a Python file or module that registers tasks, or from the objects."""
+    if isinstance(spec, str | os.PathLike):
+        with importing_each_file_once():
+            loaded = _load(os.fspath(spec))
+    else:
+        loaded = spec if isinstance(spec, Spec) else Spec(spec)
+    loaded.check()
+    return loaded
+
+
+def _load(name: str) -> Spec:
+    path = storage.absolute(name)
+    if not storage.exists(path):
+        path = _module_file(name)
+    with in_project(os.path.dirname(path)):
+        if path.endswith(".py"):
+            spec = _load_python(path)
+        else:
+            from seqmill.spec.from_yaml import load_yaml  # readers do without a YAML parser
+
+            spec = load_yaml(path)
+    if not spec.tasks:
+        raise SpecError(
+            f"{path} defines no task. List some under `tasks`, or use TaskRegistry.add."
+        )
+    return spec
+
+
+def _load_python(path: str) -> Spec:
+    with fresh_registry() as spec, seqio_registrations() as registered:
+        import_file(path)
+    if not registered:
+        return spec
+    from seqmill.seqio_import.spec import SeqioSpec  # the module has imported seqio already
+
+    return SeqioSpec(registered, spec)
+
+
+def _module_file(name: str) -> str:
+    if all(part.isidentifier() for part in name.split(".")):
+        beside = storage.absolute(name.replace(".", "/") + ".py")
+        if storage.exists(beside):
+            return beside
+        if not name.endswith((".py", ".yaml", ".yml", ".json")):
+            try:
+                found = importlib.util.find_spec(name)
+            except ImportError:
+                found = None
+            if found and found.origin and found.origin.endswith(".py"):
+                return found.origin
+    raise SpecError(f"there is no spec file or module {name}.")
+
+
+def select_tasks(spec: Spec, only: Sequence[str] = ()) -> list[Task]:
+    """The tasks that names or regular expressions match whole; a mixture stands for its tasks."""
+    selected: set[str] = set()
+    names = [*spec.tasks, *spec.mixtures]
+    for pattern in only:
+        try:
+            matches = (
+                [pattern] if pattern in spec else list(filter(re.compile(pattern).fullmatch, names))
+            )
+        except re.error as error:
+            raise SpecError(
+                f"--only {pattern!r} is no name and no regular expression: {error}."
+            ) from None
+        if not matches:
+            raise SpecError(f"--only {pattern!r} selects nothing. {suggest(pattern, names)}")
+        selected |= {task.name for name in matches for task in spec.tasks_of(name)}
+    return [spec.tasks[name] for name in spec.tasks if name in selected or not only]

@@ -1,0 +1,1 @@
+"""Examples in columns, and the account of what becomes of each."""

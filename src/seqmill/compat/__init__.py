@@ -1,4 +1,0 @@
-"""Runs code that was written for tf.data and seqio.
-
-Its modules import TensorFlow and seqio, so the rest of seqmill imports them only on demand.
-"""

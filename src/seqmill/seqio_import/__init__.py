@@ -1,0 +1,1 @@
+"""Turns a seqio module's tasks and mixtures into seqmill's. Its modules import seqio."""

@@ -1,0 +1,156 @@
+"""A task's definition: everything in its spec that decides what is stored."""
+
+import dataclasses
+import enum
+import json
+import math
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+import pydantic.fields
+
+from seqmill.cache.manifest import FeatureInfo, Inputs, Manifest, SplitInfo
+from seqmill.errors import CacheError, SpecError
+from seqmill.options import Location
+from seqmill.spec.task import Feature, Task
+from seqmill.user_code.identity import describe_arguments, describe_code
+from seqmill.vocabularies import Vocabulary
+from seqmill.vocabularies.stored import describe_vocabulary
+
+_LONGEST_SHOWN = 40
+_PATH = "@path"
+_UNSET = object()
+
+
+def define(task: Task, seed: int) -> dict[str, Any]:
+    """JSON data that is equal for two tasks that store the same records from the same inputs."""
+    definition = _options_of(task)
+    definition |= {"output_features": _describe(task.stored_features), "seed": seed}
+    return msgspec.json.decode(msgspec.json.encode(definition))
+
+
+def differences(old: Any, new: Any, path: str = "", *, of_paths: bool = True) -> Iterator[str]:
+    """Says where two definitions differ. A build ignores paths, and compares the files instead."""
+    if not of_paths:
+        old, new = _without_paths(old), _without_paths(new)
+    if isinstance(old, list) and isinstance(new, list) and path == "preprocessors":
+        old, new = ({str(i): each for i, each in enumerate(steps, 1)} for steps in (old, new))
+    if isinstance(old, dict) and isinstance(new, dict) and old.get("type") == new.get("type"):
+        for key in {**old, **new}:
+            inner = f"{path}.{key}".lstrip(".")
+            yield from differences(old.get(key, _UNSET), new.get(key, _UNSET), inner)
+        return
+    # As JSON, since 1, 1.0 and true are equal in Python.
+    before, after = (
+        "not set" if each is _UNSET else json.dumps(each, sort_keys=True) for each in (old, new)
+    )
+    if before != after:
+        is_short = max(len(before), len(after)) <= _LONGEST_SHOWN
+        yield f"{path} changed" + (f" from {before} to {after}" if is_short else "")
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_paths(each) for key, each in value.items() if key != _PATH}
+    if not isinstance(value, list):
+        return value
+    are_paths = all(isinstance(each, dict) and each.keys() == {_PATH} for each in value)
+    return [] if are_paths else list(map(_without_paths, value))
+
+
+def check_cached(task: Task, manifest: Manifest) -> None:
+    """Refuses a cache that was built from another definition of the task."""
+    current = define(task, manifest.definition["seed"])
+    if changes := list(differences(manifest.definition, current)):
+        raise CacheError(
+            f"task {task.name} was cached from another definition: {'; '.join(changes)}.\n"
+            f"Run `seqmill build SPEC --cache DIR --only {shlex.quote(task.name)}`."
+        )
+
+
+def manifest_without_cache(task: Task, splits: dict[str, SplitInfo]) -> Manifest:
+    """What a reader needs to know of a task that is run straight from its source."""
+    return Manifest(
+        task=task.name,
+        build_id="",
+        fingerprint="",
+        definition={},
+        inputs=Inputs({}, {}),
+        fields=task.fields,
+        features=describe_features(task),
+        token_preprocessors=[step.info() for step in task.token_preprocessors],
+        splits=splits,
+    )
+
+
+def describe_features(task: Task) -> dict[str, FeatureInfo]:
+    return {name: _describe_feature(name, each) for name, each in task.output_features.items()}
+
+
+def _describe_feature(name: str, feature: Feature) -> FeatureInfo:
+    vocabulary = describe_vocabulary(feature.vocabulary)
+    for token in ("eos", "bos"):
+        if getattr(feature, f"add_{token}") and getattr(vocabulary, f"{token}_id") is None:
+            raise SpecError(
+                f"feature {name!r} has `add_{token}: true`, but its vocabulary has no such token. "
+                f"Set it to false, or name the token on the vocabulary (`{token}_token`, or "
+                f"`{token}_id` for ready ids)."
+            )
+    return FeatureInfo(
+        vocabulary, feature.add_eos, feature.add_bos, feature.store_eos, feature.required
+    )
+
+
+def _describe(value: Any) -> Any:
+    match value:
+        case Location():
+            return {_PATH: value.portable}
+        case enum.Enum():
+            return _describe(value.value)
+        case float() if not math.isfinite(value):
+            return repr(value)
+        case None | bool() | int() | float() | str():
+            return value
+        case Mapping():
+            return {str(key): _describe(each) for key, each in value.items()}
+        case list() | tuple():
+            return [_describe(each) for each in value]
+        case Vocabulary():
+            info = describe_vocabulary(value)
+            described = {"type": info.type, "content": info.sha256, **info.settings}
+            return described if _is_built_in(value) else described | describe_code(type(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type) and _is_built_in(value):
+        kind = {"type": type(value).__name__, "version": getattr(value, "version", 1)}
+        return kind | _options_of(value)
+    return describe_code(value)
+
+
+def _is_built_in(value: Any) -> bool:
+    return type(value).__module__.startswith("seqmill.")
+
+
+def _options_of(value: Any) -> dict[str, Any]:
+    # Defaults are left out, so that a release which adds an option rebuilds nothing.
+    return {
+        field.name: _describe_option(value, field.name)
+        for field in dataclasses.fields(value)
+        if field.metadata.get("in_definition", True)
+        and not _is_default(field, getattr(value, field.name))
+    }
+
+
+def _describe_option(owner: Any, name: str) -> Any:
+    if name == "arguments":  # only the user's function knows what they mean
+        return describe_arguments(owner.arguments, getattr(owner, "function", None))
+    return _describe(getattr(owner, name))
+
+
+def _is_default(field: dataclasses.Field, value: Any) -> bool:
+    default: Any = field.default
+    if isinstance(default, pydantic.fields.FieldInfo):
+        default = default.get_default(call_default_factory=True)
+    elif field.default_factory is not dataclasses.MISSING:
+        default = field.default_factory()
+    return type(value) is type(default) and value == default

@@ -1,0 +1,137 @@
+"""A task: where its records come from, what is done to them, and what is stored."""
+
+import dataclasses
+import functools
+import re
+import string
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import InstanceOf
+
+from seqmill.cache.layout import check_name
+from seqmill.cache.manifest import SPLIT_NAME
+from seqmill.columns.casting import TEXT
+from seqmill.errors import SpecError, unknown
+from seqmill.options import NOT_IN_DEFINITION, OneOrMore, options
+from seqmill.preprocessors import Preprocessor, as_preprocessor
+from seqmill.records.field import IDS, Field
+from seqmill.sources import DataSource
+from seqmill.token_preprocessors import TokenPreprocessor, as_token_preprocessor
+from seqmill.vocabularies import Vocabulary
+
+__all__ = ["Feature", "Task"]
+
+TEXT_SUFFIX = "_pretokenized"
+MAX_SHARDS = 10_000_000
+
+
+@options
+class Feature:
+    """A column that is tokenized."""
+
+    vocabulary: InstanceOf[Vocabulary]
+    add_eos: bool = True
+    required: bool = True
+    _: dataclasses.KW_ONLY
+    add_bos: bool = False
+    store_eos: bool = False  # for consumers that read the TFRecords directly
+    prefix_token: str | None = None  # one token put before the ids, such as "2<{tgt_lang}>"
+
+    def __post_init__(self) -> None:
+        if self.store_eos and not self.add_eos:
+            raise SpecError("`store_eos: true` contradicts `add_eos: false`. Remove one.")
+        try:
+            (self.prefix_token or "").format_map(dict.fromkeys(self.prefix_columns, ""))
+        except (ValueError, LookupError, AttributeError) as error:
+            raise SpecError(
+                f"prefix_token: {error}. Write {{column}}, or {{{{ for a brace."
+            ) from None
+
+    @property
+    def prefix_columns(self) -> tuple[str, ...]:
+        parts = string.Formatter().parse(self.prefix_token or "")
+        return tuple(name for _, name, _, _ in parts if name)
+
+
+@options
+class Task:
+    name: str = dataclasses.field(metadata=NOT_IN_DEFINITION)
+    source: InstanceOf[DataSource]
+    output_features: dict[str, InstanceOf[Feature]]
+    preprocessors: Annotated[
+        tuple[Annotated[Preprocessor, pydantic.PlainValidator(as_preprocessor)], ...],
+        pydantic.BeforeValidator(lambda steps: steps or ()),  # seqio's default is None
+    ] = ()
+    _: dataclasses.KW_ONLY
+    token_preprocessors: tuple[
+        Annotated[TokenPreprocessor, pydantic.PlainValidator(as_token_preprocessor)], ...
+    ] = dataclasses.field(default=(), metadata=NOT_IN_DEFINITION)
+    passthrough: dict[str, str] = dataclasses.field(default_factory=dict)  # column to type
+    count_by: OneOrMore[str] = ()
+    keep_text: bool = True
+    shuffle: bool = True
+    shards: dict[str, Annotated[int, pydantic.Field(gt=0, le=MAX_SHARDS)]] = dataclasses.field(
+        default_factory=dict
+    )
+    postprocess_fn: Callable[..., Any] | None = dataclasses.field(
+        default=None, metadata=NOT_IN_DEFINITION
+    )
+    metric_fns: tuple[Callable[..., Any], ...] = dataclasses.field(
+        default=(), metadata=NOT_IN_DEFINITION
+    )
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        for split in self.splits:
+            if not re.match(SPLIT_NAME, split):
+                raise SpecError(f"split {split!r} cannot name a file. Use letters, digits and _.")
+        for split in self.shards.keys() - set(self.splits):
+            raise unknown("split in `shards`:", split, self.splits)
+        for name, feature in self.output_features.items():
+            if feature.prefix_token and name not in self.stored_features:
+                raise SpecError(
+                    f"{name!r} is made at read time, and `prefix_token` applies to stored ids. "
+                    "Add the token in a `map_tokens` step."
+                )
+        if not self.fields:
+            raise SpecError("nothing would be stored. List a feature under `output_features`.")
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return self.source.splits
+
+    @functools.cached_property
+    def stored_features(self) -> dict[str, Feature]:
+        """The output features, less those that read-time steps make from others."""
+        needed = set(self.output_features)
+        for step in reversed(self.token_preprocessors):
+            for name in set(step.consumes) - self.output_features.keys() - self.passthrough.keys():
+                raise unknown(f"feature for {step.info().name}:", name, self.output_features)
+            needed = needed - set(step.produces) | set(step.consumes)
+        return {name: each for name, each in self.output_features.items() if name in needed}
+
+    @functools.cached_property
+    def fields(self) -> dict[str, Field]:
+        """Everything that a stored record holds, in stored order."""
+        fields = dict.fromkeys(self.stored_features, IDS)
+        for name, feature in self.stored_features.items():
+            if self.keep_text and feature.vocabulary.input_type == TEXT:
+                fields[name + TEXT_SUFFIX] = Field("string")
+        for name in self.passthrough.keys() & {*fields, *self.output_features}:
+            raise SpecError(f"{name!r} is stored as a feature, so it cannot also pass through.")
+        fields |= {name: Field.parse(type_) for name, type_ in self.passthrough.items()}
+        return dict(sorted(fields.items()))
+
+    def get_dataset(self, *args: Any, **kwargs: Any) -> Any:
+        """See `seqmill.api.registered.get_registered_dataset`."""
+        from seqmill.api.registered import get_registered_dataset
+
+        return get_registered_dataset(self, *args, **kwargs)
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        """See `seqmill.api.evaluation.evaluate`."""
+        from seqmill.api.evaluation import evaluate
+
+        return evaluate(self, *args, **kwargs)

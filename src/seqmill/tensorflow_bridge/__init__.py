@@ -1,0 +1,1 @@
+"""Runs code that was written for tf.data. Its modules import TensorFlow: import them on demand."""

@@ -1,0 +1,50 @@
+"""What the user's module has bound with gin, which t5's functions take arguments from."""
+
+import contextlib
+import dataclasses
+import sys
+from typing import Any, Self
+
+from seqmill.user_code.identity import describe_code
+
+
+@dataclasses.dataclass(frozen=True)
+class GinBindings:
+    text: str = ""
+    # Values that gin leaves out of its text, such as a function given to `bind_parameter`.
+    objects: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # The code that each `@name` stands for, so that an edit to it rebuilds the task.
+    referenced: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def current(cls) -> Self:
+        gin = sys.modules.get("gin.config")
+        if gin is None:
+            return cls()
+        objects = {
+            f"{scope}/{selector}.{parameter}".lstrip("/"): value
+            for (scope, selector), values in gin._CONFIG.items()
+            for parameter, value in values.items()
+            if not gin._is_literally_representable(value)
+        }
+        referenced = {
+            each.selector: describe_code(each.configurable.wrapped)
+            for each in gin.iterate_references(gin._CONFIG)
+        }
+        return cls(gin.config_str().strip(), objects, referenced)
+
+    def __bool__(self) -> bool:
+        return bool(self.text or self.objects)
+
+    def bind(self) -> None:
+        """A worker has not run the module that made the bindings."""
+        if not self:
+            return
+        import gin
+
+        with gin.unlock_config():
+            if gin.config_str().strip() != self.text:
+                gin.parse_config(self.text, skip_unknown=True)
+            for key, value in self.objects.items():
+                with contextlib.suppress(ValueError):  # for a library that no step has imported
+                    gin.bind_parameter(key, value)

@@ -1,0 +1,1 @@
+"""Loads, fingerprints and ships the user's own Python code."""
