@@ -1,10 +1,11 @@
+import dataclasses
 import importlib
 import subprocess
 import sys
 
 import pytest
 
-from seqmill import SpecError
+from seqmill import ShardInfo, SpecError
 from seqmill.user_code.identity import describe_arguments, describe_code
 from seqmill.user_code.loading import import_file
 
@@ -162,3 +163,16 @@ def test_a_helpers_global_does_not_count_for_sharing_a_name_with_an_attribute(tm
         return describe_code(import_file(path).step)
 
     assert described("1") == described("2")
+
+
+def test_a_description_survives_a_move_of_seqmills_class_and_an_option_added_to_it():
+    def described(module, *added, **given):
+        fields = [("index", int), ("num_shards", int), *added]
+        cls = dataclasses.make_dataclass("ShardInfo", fields)
+        cls.__module__ = module
+        return describe_code(cls(0, 2, **given))
+
+    original = describe_code(ShardInfo(0, 2))
+    assert described("seqmill.hashing") == original != described("numpy")
+    assert described("seqmill.hashing", ("new", int, 0)) == original
+    assert described("seqmill.hashing", ("new", int, 0), new=1) != original

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
-import pydantic.fields
 
 from seqmill.cache.manifest import FeatureInfo, Inputs, Manifest, SplitInfo
 from seqmill.errors import CacheError, SpecError
 from seqmill.options import Location
 from seqmill.spec.task import Feature, Task
 from seqmill.user_code.identity import describe_arguments, describe_code
+from seqmill.user_code.stable_names import is_default
 from seqmill.vocabularies import Vocabulary
 from seqmill.vocabularies.stored import describe_vocabulary
 
@@ -137,7 +137,7 @@ def _options_of(value: Any) -> dict[str, Any]:
         field.name: _describe_option(value, field.name)
         for field in dataclasses.fields(value)
         if field.metadata.get("in_definition", True)
-        and not _is_default(field, getattr(value, field.name))
+        and not is_default(field, getattr(value, field.name))
     }
 
 
@@ -145,12 +145,3 @@ def _describe_option(owner: Any, name: str) -> Any:
     if name == "arguments":  # only the user's function knows what they mean
         return describe_arguments(owner.arguments, getattr(owner, "function", None))
     return _describe(getattr(owner, name))
-
-
-def _is_default(field: dataclasses.Field, value: Any) -> bool:
-    default: Any = field.default
-    if isinstance(default, pydantic.fields.FieldInfo):
-        default = default.get_default(call_default_factory=True)
-    elif field.default_factory is not dataclasses.MISSING:
-        default = field.default_factory()
-    return type(value) is type(default) and value == default

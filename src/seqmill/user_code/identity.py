@@ -26,6 +26,7 @@ from seqmill.user_code.references import (
     names_in,
     references,
 )
+from seqmill.user_code.stable_names import stable_name
 from seqmill.user_code.syntax import syntax_of
 
 _FRAMEWORKS = ("seqmill", "seqio", "tensorflow", "numpy", "pyarrow")
@@ -188,12 +189,12 @@ class _Walk:
             if self.is_users(value):
                 return self.function(value)
             # A library's decorator holds the user's function in its closure.
-            name = f"{value.__globals__.get('__name__')}.{value.__code__.co_qualname}"
+            name = stable_name(str(value.__globals__.get("__name__")), value.__code__.co_qualname)
             return [name, self.describe(tuple(closure_of(value).items()))]
         if isinstance(value, type):
             if self.is_users(value):
                 return self.describe((value.__name__, value.__bases__, *members_of(value)))
-            return f"{value.__module__}.{value.__qualname__}"
+            return stable_name(value.__module__, value.__qualname__)
         if type(value) is list:
             return ["list", *map(self.describe, value)]
         is_users = self.is_users(type(value))

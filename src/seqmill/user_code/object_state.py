@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 import pydantic.fields
 
-from seqmill.user_code.ownership import STANDARD_LIBRARY, is_user_module
-from seqmill.vocabularies import Vocabulary
+from seqmill.user_code.ownership import STANDARD_LIBRARY, is_seqmill, is_user_module
+from seqmill.user_code.stable_names import is_default, later_fields, stable_name
 
 
 def variable_keywords(function: Any, names: Iterable[str]) -> list[str]:
@@ -29,9 +29,8 @@ def variable_keywords(function: Any, names: Iterable[str]) -> list[str]:
 def exported_name(value: Any) -> str | None:
     module = sys.modules.get(type(value).__module__)
     exported = getattr(module, "__dict__", {}).items() if module is not builtins else ()
-    return next(
-        (f"{type(value).__module__}.{name}" for name, each in exported if each is value), None
-    )
+    name = next((name for name, each in exported if each is value), None)
+    return name and stable_name(type(value).__module__, name)
 
 
 def state_of(value: Any, is_users: bool) -> tuple:
@@ -54,8 +53,8 @@ def state_of(value: Any, is_users: bool) -> tuple:
             return (value.func,)
         case property():
             return (value.fget,)
-        case Vocabulary() if type(value).__module__.startswith("seqmill."):
-            return value.content, value.settings
+        case _ if is_seqmill(type(value).__module__) and hasattr(value, "encode_batch"):
+            return value.content, value.settings  # all that decides a vocabulary's ids
     if not is_users and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
         return (getattr(value, "__wrapped__", wrapped),)
     if dataclasses.is_dataclass(value):
@@ -63,6 +62,9 @@ def state_of(value: Any, is_users: bool) -> tuple:
         kept = [name for name, each in fields.items() if each.metadata.get("in_definition", True)]
         others = getattr(value, "__dict__", {}) if is_users else {}
         state = {name: getattr(value, name, None) for name in kept}
+        for name in later_fields(type(value)) & state.keys():
+            if is_default(fields[name], state[name]):
+                del state[name]
         state |= {name: each for name, each in others.items() if name not in fields}
         return _without_memos(state, type(value))
     try:
@@ -89,8 +91,9 @@ def _without_memos(part: Any, cls: type) -> Any:
 def members_of(cls: type) -> Iterator[tuple[str, Any]]:
     for name, member in vars(cls).items():
         is_special = name.startswith(("__", "_abc_")) or name[:1] == name[-1:] == "_"
-        holds_defaults = name in ("__dataclass_fields__", "__pydantic_fields__")
-        if not is_special or holds_defaults or _is_written(member):
+        if name in ("__dataclass_fields__", "__pydantic_fields__"):  # they hold the defaults
+            yield name, {key: each for key, each in member.items() if key not in later_fields(cls)}
+        elif not is_special or _is_written(member):
             yield name, member
     if issubclass(cls, msgspec.Struct):
         yield "__struct_defaults__", cls.__struct_defaults__

@@ -9,6 +9,10 @@ from seqmill.errors import SpecError
 STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
 
 
+def is_seqmill(module_name: str) -> bool:
+    return module_name.partition(".")[0] == "seqmill"
+
+
 def is_library_file(path: str) -> bool:
     return path.startswith(STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
 
