@@ -1,12 +1,14 @@
 """Turns raw text into cached training data, and reads mixtures of it."""
 
 from seqmill.api.loading import load_spec
+from seqmill.api.opening import open_cache
 from seqmill.api.registered import (
     add_global_cache_dirs,
     get_dataset,
     get_global_cache_dirs,
     set_global_cache_dirs,
 )
+from seqmill.cache.rates import CountRate, rate_num_examples, rate_num_tokens, rate_unsupervised
 from seqmill.converters import (
     DecoderFeatureConverter,
     EncDecFeatureConverter,
@@ -40,7 +42,7 @@ from seqmill.preprocessors import (
     Translate,
     WscSimple,
 )
-from seqmill.reading.cache import Cache, open_cache
+from seqmill.reading.cache import Cache
 from seqmill.reading.dataset import Dataset
 from seqmill.reading.iterator import DatasetIterator
 from seqmill.reading.settings import ShardInfo
@@ -58,7 +60,6 @@ from seqmill.sources import (
     WholeFileDataSource,
 )
 from seqmill.spec.mixture import Mixture
-from seqmill.spec.rates import CountRate, rate_num_examples, rate_num_tokens, rate_unsupervised
 from seqmill.spec.registry import (
     MixtureRegistry,
     Spec,

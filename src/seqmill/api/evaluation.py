@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from seqmill.api.registered import Folder, get_global_cache_dirs, select_registered
+from seqmill.cache.manifest import TEXT_SUFFIX
 from seqmill.errors import DataError, SpecError, unknown
 from seqmill.reading.batching import Item
 from seqmill.reading.random_access import StoredExamples
-from seqmill.spec.task import TEXT_SUFFIX, Task
+from seqmill.spec.task import Task
 
 
 def evaluate(

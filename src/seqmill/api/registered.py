@@ -1,20 +1,22 @@
 """The entry points that seqio users know, over the registries."""
 
-import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from seqmill import storage
+from seqmill.api.spec_definitions import SpecDefinitions
 from seqmill.cache.layout import Layout
+from seqmill.cache.rates import CountRate
 from seqmill.converters import FeatureConverter
-from seqmill.errors import SpecError, unknown
+from seqmill.errors import SpecError
 from seqmill.reading.catalog import Catalog
-from seqmill.reading.dataset import Dataset, make_dataset
+from seqmill.reading.dataset import Dataset
+from seqmill.reading.plan import plan_read
 from seqmill.reading.settings import ReadSettings, ShardInfo
 from seqmill.reading.shares import Selection
 from seqmill.spec.mixture import Mixture
-from seqmill.spec.rates import CountRate
+from seqmill.spec.readable import Readable
 from seqmill.spec.registry import Spec, current_spec, get_mixture_or_task
 from seqmill.spec.task import Task
 
@@ -39,28 +41,19 @@ def add_global_cache_dirs(folders: Folder | Iterable[Folder]) -> None:
     _cache_dirs[:0] = earlier
 
 
-def get_registered_dataset(
-    definition: Task | Mixture,
-    sequence_length: Mapping[str, int] | None = None,
-    split: str = "train",
-    use_cached: bool | None = None,
-    shuffle: bool = True,
-    *,
-    cache: Folder | None = None,
-    rates: Any = None,
-    **options: Any,
+def read_definition(
+    definition: Readable,
+    use_cached: bool | None,
+    cache: Folder | None,
+    rates: Any,
+    arguments: Mapping[str, Any],
 ) -> Dataset:
-    """Reads a task or mixture; `options` are those of `Cache.get_dataset`.
-
-    It comes from the source unless `use_cached` is true or a `cache` folder is given.
-    """
+    """Does the work of `Task.get_dataset` and `Mixture.get_dataset`."""
+    assert isinstance(definition, Task | Mixture)
     # Checked first, because reading from the source may take minutes.
-    known = [field.name for field in dataclasses.fields(ReadSettings)]
-    for name in options.keys() - known:
-        raise unknown("argument of get_dataset:", name, [*known, "use_cached", "cache", "rates"])
-    ReadSettings(sequence_length, split, shuffle)
-    selection = select_registered(definition, split, use_cached, cache, rates)
-    return make_dataset(selection, sequence_length, split, shuffle=shuffle, **options)
+    settings = ReadSettings.from_arguments(arguments, of_mixture=isinstance(definition, Mixture))
+    selection = select_registered(definition, settings.split, use_cached, cache, rates)
+    return Dataset(plan_read(selection, settings))
 
 
 def get_dataset(
@@ -79,8 +72,8 @@ def get_dataset(
             "Pass `feature_converter` by name."
         )
     wanted = mixture_or_task_name
-    return get_registered_dataset(
-        get_mixture_or_task(wanted) if isinstance(wanted, str) else wanted,
+    definition = get_mixture_or_task(wanted) if isinstance(wanted, str) else wanted
+    return definition.get_dataset(
         task_feature_lengths,
         dataset_split,
         shuffle=shuffle,
@@ -105,13 +98,13 @@ def select_registered(
                 "use_cached=True needs a cache folder. Pass `cache`, or call "
                 "seqmill.add_global_cache_dirs([FOLDER]) first."
             )
-        catalog = Catalog([Layout(folder) for folder in folders], spec)
+        catalog = Catalog([Layout(folder) for folder in folders], SpecDefinitions(spec))
         return catalog.select(definition.name).with_rates(rates)
 
     from seqmill.api.uncached import select_uncached  # loads the build's machinery
 
-    mixtures = {each.name: each for each in spec.mixtures_of(definition.name)}
-    mixtures = dict(Selection(definition.name, {}, mixtures).with_rates(rates).mixtures)
+    defined = {each.name: each for each in spec.mixtures_of(definition.name)}
+    mixtures = Selection(definition.name, {}, defined).with_rates(rates).mixtures
     counted = {
         rate.split if isinstance(rate, CountRate) else "train"
         for mixture in mixtures.values()

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqmill.cache.manifest import TEXT_SUFFIX
 from seqmill.columns.batch import Batch
 from seqmill.columns.casting import TEXT
 from seqmill.columns.ledger import Ledger
 from seqmill.columns.nested import with_paths
 from seqmill.ragged import Ragged
-from seqmill.spec.task import TEXT_SUFFIX, Feature, Task
+from seqmill.spec.task import Feature, Task
 from seqmill.vocabularies.base import UnencodableRows
 
 

@@ -10,6 +10,7 @@ from seqmill.errors import CacheError
 from seqmill.records.field import Field
 
 FORMAT_VERSION = 1
+TEXT_SUFFIX = "_pretokenized"  # ends the name of the field that keeps a feature's text
 
 
 # Everything in a manifest that becomes part of a path is constrained, so none leaves the cache.

@@ -1,6 +1,7 @@
 """The mixtures that a cache records: one file each, holding rules and never counts."""
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -8,14 +9,36 @@ import msgspec
 from seqmill import storage
 from seqmill.cache import sealed_json
 from seqmill.cache.layout import Layout, check_name
+from seqmill.cache.rates import Rate, rate_from_data, rate_to_data
 from seqmill.errors import CacheError, SpecError
-from seqmill.spec.mixture import Mixture
-from seqmill.spec.rates import rate_from_data, rate_to_data
-
-__all__ = ["forget_mixture", "list_mixtures", "read_mixture", "record_mixtures"]
 
 _FOLDER = "mixtures"
 _SUFFIX = ".json"
+
+
+@dataclasses.dataclass
+class MixtureRules:
+    """A mixture as a reader needs it, whether it comes from a cache or from a spec."""
+
+    name: str
+    rates: dict[str, Rate]  # by the name of each task or nested mixture
+
+
+def walk(name: str, mixtures: Mapping[str, MixtureRules]) -> list[str]:
+    """`name` and all that it draws from, once each, members before the mixtures that hold them."""
+    found: dict[str, None] = {}
+
+    def visit(member: str, path: list[str]) -> None:
+        if member in path:
+            cycle = " -> ".join([*path[path.index(member) :], member])
+            raise SpecError(f"mixture {member} contains itself: {cycle}. Remove one of these.")
+        if member not in found and member in mixtures:
+            for inner in mixtures[member].rates:
+                visit(inner, [*path, member])
+        found[member] = None
+
+    visit(name, [])
+    return list(found)
 
 
 class _Member(msgspec.Struct):
@@ -40,7 +63,7 @@ def _content(path: str) -> bytes | None:
         return None
 
 
-def record_mixtures(layout: Layout, mixtures: Iterable[Mixture]) -> None:
+def record_mixtures(layout: Layout, mixtures: Iterable[MixtureRules]) -> None:
     """Writes the mixtures that are new or have changed."""
     for mixture in mixtures:
         members = [_Member(name, rate_to_data(rate)) for name, rate in mixture.rates.items()]
@@ -54,7 +77,7 @@ def forget_mixture(layout: Layout, name: str) -> None:
     storage.remove(_path(layout, name))
 
 
-def read_mixture(layout: Layout, name: str) -> Mixture | None:
+def read_mixture(layout: Layout, name: str) -> MixtureRules | None:
     path = _path(layout, name)
     if (content := _content(path)) is None:
         return None
@@ -62,7 +85,9 @@ def read_mixture(layout: Layout, name: str) -> Mixture | None:
         record = sealed_json.decode(content, _Record)
         if record.name != name:
             raise msgspec.DecodeError(f"it holds the mixture {record.name}")
-        return Mixture(name, [(each.name, rate_from_data(each.rate)) for each in record.tasks])
+        for member in record.tasks:
+            check_name(member.name)
+        return MixtureRules(name, {each.name: rate_from_data(each.rate) for each in record.tasks})
     except (msgspec.DecodeError, UnicodeDecodeError, SpecError) as error:
         raise CacheError(f"{path} is damaged: {error}\nRun `seqmill build` again.") from None
 

@@ -6,19 +6,17 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from seqmill.api.loading import load_spec
-from seqmill.cache.mixtures import read_mixture
+from seqmill.api.opening import open_cache
+from seqmill.cache.mixtures import MixtureRules, read_mixture, walk
+from seqmill.cache.rates import MissingRateFunction
 from seqmill.errors import CacheError, SeqmillError, SpecError, unknown
 from seqmill.inspecting.budget import Spending, spend
 from seqmill.inspecting.samples import Sampler
 from seqmill.inspecting.tasks import TaskSummary, summarize_task
-from seqmill.reading.cache import open_cache
 from seqmill.reading.cached_task import CachedTask, build_command
-from seqmill.reading.catalog import Catalog
 from seqmill.reading.plan import common_features
 from seqmill.reading.shares import Selection, TaskShare
 from seqmill.reading.threads import map_in_threads
-from seqmill.spec.mixture import Mixture, walk
-from seqmill.spec.rates import MissingRateFunction
 from seqmill.spec.registry import Spec
 
 
@@ -76,11 +74,11 @@ class _Contents:
 
     def __init__(self, path: str | os.PathLike[str], spec: Spec) -> None:
         cache = open_cache(path, spec)
-        self._catalog, self._layout = Catalog([cache.layout], spec), cache.layout
+        self._catalog, self._layout = cache.catalog, cache.layout
         self._built = set(cache.task_names())
         self._tasks: dict[str, CachedTask] = {}
         self._problems: dict[str, str] = {}
-        self.mixtures: dict[str, Mixture | None] = dict(spec.mixtures)  # None if it is damaged
+        self.mixtures: dict[str, MixtureRules | None] = dict(spec.mixtures)  # None if it is damaged
         for name in cache.mixture_names():
             if name not in spec:
                 try:
@@ -91,7 +89,7 @@ class _Contents:
 
     def names(self, name: str | None) -> list[str]:
         members = {member for mixture in self._sound.values() for member in mixture.rates}
-        known = {*self._built, *self._catalog.spec.tasks, *self.mixtures, *members}
+        known = {*self._built, *self._catalog.definitions.tasks, *self.mixtures, *members}
         if not known:
             raise CacheError(
                 f"nothing is built in {self._layout.root}.\nCheck the path, or run `seqmill build`."

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from seqmill.cache.manifest import TEXT_SUFFIX
 from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.random_access import StoredExamples
-from seqmill.spec.task import TEXT_SUFFIX
 from seqmill.vocabularies import VOCABULARY_TYPES, Vocabulary
 from seqmill.vocabularies.stored import load_vocabulary
 

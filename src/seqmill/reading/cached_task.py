@@ -4,14 +4,30 @@ import dataclasses
 import os
 import shlex
 from collections.abc import Mapping
+from typing import Protocol
 
 from seqmill import storage
 from seqmill.cache.layout import COMPLETED, Layout
 from seqmill.cache.manifest import Manifest
 from seqmill.cache.shard_file import ShardFile, check_size, shard_files
 from seqmill.errors import CacheError, SpecError, unknown
-from seqmill.spec.task import Task
 from seqmill.token_preprocessors import TokenPreprocessor, built_in_step
+from seqmill.vocabularies import Vocabulary
+
+
+class FeatureDefinition(Protocol):
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+
+class TaskDefinition(Protocol):
+    """What the reader takes from a spec's Task: the parts that may be the user's own code."""
+
+    @property
+    def output_features(self) -> Mapping[str, FeatureDefinition]: ...
+
+    @property
+    def token_preprocessors(self) -> tuple[TokenPreprocessor, ...]: ...
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -19,7 +35,7 @@ class CachedTask:
     layout: Layout
     manifest: Manifest
     file_sizes: Mapping[str, int]  # as found when the task was opened
-    definition: Task | None = None
+    definition: TaskDefinition | None = None
 
     @property
     def name(self) -> str:

@@ -2,32 +2,40 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-
-import msgspec
+from collections.abc import Collection, Mapping, Sequence
 
 from seqmill.cache.layout import Layout
-from seqmill.cache.mixtures import list_mixtures, read_mixture
+from seqmill.cache.mixtures import MixtureRules, list_mixtures, read_mixture, walk
 from seqmill.errors import CacheError, SpecError, suggest
 from seqmill.reading.cached_task import CachedTask, build_command, find_task
 from seqmill.reading.shares import Selection
 from seqmill.reading.threads import map_in_threads
-from seqmill.spec.definition import check_cached, describe_features
-from seqmill.spec.mixture import Mixture, walk
-from seqmill.spec.registry import Spec
 
 _MOST_NAMED = 8
 
 
+class Definitions:
+    """The tasks and mixtures that a spec defines. This class stands for having no spec."""
+
+    tasks: Collection[str] = ()
+    mixtures: Mapping[str, MixtureRules] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.tasks or name in self.mixtures
+
+    def applied_to(self, task: CachedTask) -> CachedTask:
+        return task
+
+
 @dataclasses.dataclass(frozen=True)
 class Catalog:
-    """The spec comes first, then each folder in turn."""
+    """The definitions come first, then each folder in turn."""
 
     layouts: Sequence[Layout]
-    spec: Spec
+    definitions: Definitions = dataclasses.field(default_factory=Definitions)
 
-    def select(self, wanted: str | Mixture) -> Selection:
-        if not isinstance(wanted, str | Mixture):
+    def select(self, wanted: str | MixtureRules) -> Selection:
+        if not isinstance(wanted, str | MixtureRules):
             raise SpecError(
                 f"expected a name or a Mixture, found {type(wanted).__name__}. Pass a task's "
                 "name, or call task.get_dataset(..., cache=FOLDER)."
@@ -36,7 +44,7 @@ class Catalog:
         mixtures = self._mixtures_under(wanted)
         names = [each for each in walk(name, mixtures) if each not in mixtures]
         found = map_in_threads(self._find, names)
-        tasks = {task.name: self._under_spec(task) for task in found if task}
+        tasks = {task.name: self.definitions.applied_to(task) for task in found if task}
         if missing := [each for each in names if each not in tasks]:
             raise self._not_built(name, missing)
         return Selection(name, tasks, mixtures)
@@ -47,15 +55,15 @@ class Catalog:
             raise SpecError(f"{name} is a mixture, and this needs a task. Name one of its tasks.")
         return selection.tasks[name]
 
-    def _mixtures_under(self, wanted: str | Mixture) -> dict[str, Mixture]:
+    def _mixtures_under(self, wanted: str | MixtureRules) -> dict[str, MixtureRules]:
         recorded = functools.cache(self._recorded_mixtures)
-        mixtures: dict[str, Mixture] = {}
+        mixtures: dict[str, MixtureRules] = {}
         pending = [wanted]
         while pending:
-            item: str | Mixture | None = pending.pop()
+            item: str | MixtureRules | None = pending.pop()
             if isinstance(item, str):
-                if item in self.spec:
-                    item = self.spec.mixtures.get(item)
+                if item in self.definitions:
+                    item = self.definitions.mixtures.get(item)
                 else:
                     item = read_mixture(recorded()[item], item) if item in recorded() else None
             if item is not None:
@@ -72,24 +80,12 @@ class Catalog:
     def _find(self, name: str) -> CachedTask | None:
         return next(filter(None, (find_task(layout, name) for layout in self.layouts)), None)
 
-    def _under_spec(self, task: CachedTask) -> CachedTask:
-        """Checks what is stored against the spec, and takes all that is not from the spec."""
-        if (definition := self.spec.tasks.get(task.name)) is None:
-            return task
-        check_cached(definition, task.manifest)
-        manifest = msgspec.structs.replace(
-            task.manifest,
-            features=describe_features(definition),
-            token_preprocessors=[step.info() for step in definition.token_preprocessors],
-        )
-        return dataclasses.replace(task, manifest=manifest, definition=definition)
-
     def _not_built(self, name: str, missing: list[str]) -> CacheError:
         folders = " or ".join(layout.root for layout in self.layouts)
         remedy = f"Run `{build_command(self.layouts[0], name)}`."
-        may_be_a_slip = missing == [name] and name not in self.spec
+        may_be_a_slip = missing == [name] and name not in self.definitions
         if may_be_a_slip and name not in (known := self._listed_tasks()):
-            near = suggest(name, {*known, *self._recorded_mixtures(), *self.spec.mixtures})
+            near = suggest(name, {*known, *self._recorded_mixtures(), *self.definitions.mixtures})
             return CacheError(
                 f"there is no task or mixture {name!r} in {folders}. {near}\n"
                 f"If it is not built yet: {remedy}"

@@ -1,15 +1,12 @@
 """A read that is planned and checked, and can be iterated any number of times."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any
 
 from seqmill.cache.manifest import FeatureInfo
-from seqmill.converters import FeatureConverter
 from seqmill.reading.batching import Item
 from seqmill.reading.iterator import DatasetIterator
-from seqmill.reading.plan import Plan, plan_read
-from seqmill.reading.settings import ReadSettings, ShardInfo
-from seqmill.reading.shares import Selection
+from seqmill.reading.plan import Plan
 
 
 class Dataset(Iterable[Item]):
@@ -46,30 +43,3 @@ class Dataset(Iterable[Item]):
         from seqmill.reading.torch_adapter import TorchDataset
 
         return TorchDataset(self)
-
-
-def make_dataset(
-    selection: Selection,
-    sequence_length: Mapping[str, int] | None,
-    split: str,
-    *,
-    shuffle: bool = True,
-    seed: int | None = 0,
-    num_epochs: int | Literal["auto"] | None = "auto",
-    shard_info: ShardInfo | None = None,
-    feature_converter: FeatureConverter | None = None,
-    batch_size: int | None = None,
-    equal_batches: bool = False,
-) -> Dataset:
-    settings = ReadSettings(
-        sequence_length,
-        split,
-        shuffle,
-        seed or 0,  # never a random one: hosts must agree
-        (None if selection.is_mixture else 1) if num_epochs == "auto" else num_epochs,
-        shard_info or ShardInfo(0, 1),
-        feature_converter,
-        batch_size,
-        equal_batches,
-    )
-    return Dataset(plan_read(selection, settings))

@@ -2,8 +2,8 @@
 
 The examples of all epochs are dealt out to the hosts in turn, which fixes how many each gets in
 each epoch. Unshuffled, that also decides which. Shuffled, an epoch lays the shards out in a new
-order, mixes the runs of blocks within each group of shards, and gives every host one piece of that
-line. The host then reads its piece a pool of runs at a time, and shuffles each pool in memory.
+order, mixes the ranges of blocks within each group of shards, and gives every host one piece of
+that line. The host reads its piece a pool of ranges at a time, and shuffles each pool in memory.
 """
 
 import dataclasses
@@ -19,15 +19,15 @@ from seqmill.hashing import mix, salt_of
 from seqmill.ragged import offsets_of
 from seqmill.reading.settings import ReadSettings
 
-_RUNS_PER_POOL = 16
-_LEAST_RUNS_PER_HOST = 32  # since two hosts both read the run that lies across their border
+_RANGES_PER_POOL = 16
+_LEAST_RANGES_PER_HOST = 32  # since two hosts both read the range that lies across their border
 _TINY_BYTES = 2 * BLOCK_BYTES  # every host reads such a task whole
-_TINY_STRETCH = 1024  # examples, over all hosts
+_TINY_POOL = 1024  # examples, over all hosts
 
 ReadIndexes = Callable[[list[int]], list[np.ndarray]]  # the index of each of these shards
 
 
-class Run(NamedTuple):
+class BlockRange(NamedTuple):
     """Neighbouring blocks of a shard, read in one request."""
 
     shard: int
@@ -36,11 +36,11 @@ class Run(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Stretch:
-    """Position `start + i` is record `rows[i]` of the runs laid end to end."""
+class Pool:
+    """Position `start + i` is record `rows[i]` of the ranges laid end to end."""
 
     start: int
-    runs: list[Run]
+    ranges: list[BlockRange]
     rows: np.ndarray
 
     @property
@@ -50,12 +50,12 @@ class Stretch:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Group:
-    """The runs of some shards, in the order of one epoch."""
+    """The ranges of some shards, in the order of one epoch."""
 
     epoch: int
-    runs: np.ndarray
-    places: np.ndarray  # where in the epoch each run starts, and the last one ends
-    pools: np.ndarray  # the pool of each run
+    ranges: np.ndarray
+    places: np.ndarray  # where in the epoch each range starts, and the last one ends
+    pools: np.ndarray  # the pool of each range
 
 
 class TaskOrder:
@@ -72,26 +72,26 @@ class TaskOrder:
         self._counts = np.array([shard.examples for shard in shards])
         self._examples, self._bytes = int(self._counts.sum()), sum(each.size for each in shards)
         own_bytes = self._bytes // self._host.num_shards
-        most = min(pool_bytes // _RUNS_PER_POOL, own_bytes // _LEAST_RUNS_PER_HOST)
-        self._run_bytes = max(1, most // BLOCK_BYTES) * BLOCK_BYTES
-        typical_run = min(self._run_bytes, self._bytes / len(shards))
-        self._shards_per_group = math.ceil(pool_bytes / typical_run)
+        most = min(pool_bytes // _RANGES_PER_POOL, own_bytes // _LEAST_RANGES_PER_HOST)
+        self._range_bytes = max(1, most // BLOCK_BYTES) * BLOCK_BYTES
+        typical_range = min(self._range_bytes, self._bytes / len(shards))
+        self._shards_per_group = math.ceil(pool_bytes / typical_range)
         self._group: _Group | None = None
 
-    def stretch_at(self, position: int, read_indexes: ReadIndexes) -> Stretch:
-        """The stretch that holds this host's example number `position`."""
+    def pool_at(self, position: int, read_indexes: ReadIndexes) -> Pool:
+        """The pool that holds this host's example number `position`."""
         if self._bytes <= _TINY_BYTES:
             return self._many_epochs(position, read_indexes)
         epoch, place = divmod(position * self._host.num_shards + self._host.index, self._examples)
         if self._shuffle:
             return self._shuffled(epoch, position, read_indexes)
-        group, first, stop = self._pool_at(epoch, place, read_indexes)
+        group, first, stop = self._ranges_of_pool(epoch, place, read_indexes)
         low, high = int(group.places[first]), int(group.places[stop])
         skipped = (place - low) // self._host.num_shards
         rows = np.arange((place - low) % self._host.num_shards, high - low, self._host.num_shards)
-        return Stretch(position - skipped, _as_runs(group.runs[first:stop]), rows)
+        return Pool(position - skipped, _as_ranges(group.ranges[first:stop]), rows)
 
-    def _shuffled(self, epoch: int, position: int, read_indexes: ReadIndexes) -> Stretch:
+    def _shuffled(self, epoch: int, position: int, read_indexes: ReadIndexes) -> Pool:
         hosts = self._host.num_shards
         epoch_start = self._host.count_before(epoch * self._examples)
         turn = (self._host.index - epoch * self._examples) % hosts
@@ -99,23 +99,25 @@ class TaskOrder:
         begin = turn * each + min(turn, spare)
         end = begin + each + (turn < spare)
 
-        group, first, stop = self._pool_at(epoch, begin + position - epoch_start, read_indexes)
+        group, first, stop = self._ranges_of_pool(
+            epoch, begin + position - epoch_start, read_indexes
+        )
         low, high = max(begin, int(group.places[first])), min(end, int(group.places[stop]))
         first = int(np.searchsorted(group.places, low, "right")) - 1
         stop = int(np.searchsorted(group.places, high))
         base = int(group.places[first])
         rows = np.arange(group.places[stop] - base)
-        for border in {first, stop - 1}:  # so that a run is divided among hosts at random
-            run_start, run_stop = group.places[border : border + 2].tolist()
-            mixed = self._permutation(run_stop - run_start, "run", epoch, run_start)
-            rows[run_start - base : run_stop - base] = mixed + (run_start - base)
+        for border in {first, stop - 1}:  # so that a range is divided among hosts at random
+            range_start, range_stop = group.places[border : border + 2].tolist()
+            mixed = self._permutation(range_stop - range_start, "run", epoch, range_start)
+            rows[range_start - base : range_stop - base] = mixed + (range_start - base)
         rows = rows[low - base : high - base][self._permutation(high - low, "pool", epoch, low)]
-        return Stretch(epoch_start + low - begin, _as_runs(group.runs[first:stop]), rows)
+        return Pool(epoch_start + low - begin, _as_ranges(group.ranges[first:stop]), rows)
 
-    def _many_epochs(self, position: int, read_indexes: ReadIndexes) -> Stretch:
+    def _many_epochs(self, position: int, read_indexes: ReadIndexes) -> Pool:
         """An epoch of a tiny task is too little work for one step, and may skip this host."""
         hosts = self._host.num_shards
-        length = max(16, _TINY_STRETCH // hosts)
+        length = max(16, _TINY_POOL // hosts)
         start = position - position % length
         dealt = np.arange(start, start + length) * hosts + self._host.index
         epochs, rows = np.divmod(dealt, self._examples)
@@ -124,13 +126,13 @@ class TaskOrder:
             salts = mix(np.array([self._salt], np.uint64), distinct)
             rows = np.argsort(mix(salts[:, None], np.arange(self._examples)))[which, rows]
         indexes = read_indexes(list(range(len(self._counts))))
-        runs = [Run(shard, 0, len(index) - 1) for shard, index in enumerate(indexes)]
-        return Stretch(start, runs, rows)
+        ranges = [BlockRange(shard, 0, len(index) - 1) for shard, index in enumerate(indexes)]
+        return Pool(start, ranges, rows)
 
-    def _pool_at(
+    def _ranges_of_pool(
         self, epoch: int, place: int, read_indexes: ReadIndexes
     ) -> tuple[_Group, int, int]:
-        """The group that holds a place of the epoch, and the runs of that place's pool."""
+        """The group that holds a place of the epoch, and the ranges of that place's pool."""
         group = self._group
         if group is None or group.epoch != epoch or not group.places[0] <= place < group.places[-1]:
             group = self._group = self._group_at(epoch, place, read_indexes)
@@ -144,18 +146,18 @@ class TaskOrder:
         first = int(np.searchsorted(starts, place, "right")) - 1
         first -= first % self._shards_per_group
         chosen = shards[first : first + self._shards_per_group].tolist()
-        table = np.concatenate(list(map(self._runs_of, chosen, read_indexes(chosen))))
+        table = np.concatenate(list(map(self._ranges_of, chosen, read_indexes(chosen))))
         table = table[self._permutation(len(table), "runs", epoch, first)]
-        runs, records, sizes = table[:, :3], table[:, 3], table[:, 4]
+        ranges, records, sizes = table[:, :3], table[:, 3], table[:, 4]
         # Pools of equal size, since a small last one would be poorly mixed.
         total = int(sizes.sum())
         pools = offsets_of(sizes)[:-1] * math.ceil(total / self._pool_bytes) // total
-        return _Group(epoch, runs, starts[first] + offsets_of(records), pools)
+        return _Group(epoch, ranges, starts[first] + offsets_of(records), pools)
 
-    def _runs_of(self, shard: int, index: np.ndarray) -> np.ndarray:
-        """One row per run: its shard, first block, stop block, records and bytes."""
+    def _ranges_of(self, shard: int, index: np.ndarray) -> np.ndarray:
+        """One row per range: its shard, first block, stop block, records and bytes."""
         offsets, records = index["offset"].astype(np.int64), index["first_record"].astype(np.int64)
-        firsts = np.flatnonzero(np.diff(offsets[:-1] // self._run_bytes, prepend=-1))
+        firsts = np.flatnonzero(np.diff(offsets[:-1] // self._range_bytes, prepend=-1))
         edges = np.append(firsts, len(index) - 1)
         counts, sizes = np.diff(records[edges]), np.diff(offsets[edges])
         return np.column_stack([np.full(len(firsts), shard), firsts, edges[1:], counts, sizes])
@@ -168,5 +170,5 @@ class TaskOrder:
         return np.argsort(mix(salt, np.arange(size)))
 
 
-def _as_runs(table: np.ndarray) -> list[Run]:
-    return [Run(*row) for row in table.tolist()]
+def _as_ranges(table: np.ndarray) -> list[BlockRange]:
+    return [BlockRange(*row) for row in table.tolist()]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 from seqmill.cache.index import BLOCK_BYTES
-from seqmill.cache.manifest import FeatureInfo, VocabularyInfo
+from seqmill.cache.manifest import TEXT_SUFFIX, FeatureInfo, VocabularyInfo
 from seqmill.columns.examples import Column, Examples
 from seqmill.errors import SpecError, unknown
 from seqmill.hashing import digest_of
@@ -15,7 +15,6 @@ from seqmill.reading.settings import ReadSettings
 from seqmill.reading.shares import Selection
 from seqmill.reading.task_examples import ExampleMaker
 from seqmill.reading.task_records import StoredSplit
-from seqmill.spec.task import TEXT_SUFFIX
 
 # Changing any of these changes the order, and so needs a new `state.VERSION`.
 _ALL_POOLS_BYTES = 32 << 20
@@ -64,8 +63,8 @@ def plan_read(selection: Selection, settings: ReadSettings) -> Plan:
     shares = _shares(selection, split)
     tasks = [selection.tasks[name] for name in shares]
     features = common_features(selection.name, tasks)
-    finishers = [ExampleMaker(task.manifest, task.steps(), settings.lengths) for task in tasks]
-    sample = _common_columns([example_maker.sample() for example_maker in finishers], features)
+    makers = [ExampleMaker(task.manifest, task.steps(), settings.lengths) for task in tasks]
+    sample = _common_columns([example_maker.sample() for example_maker in makers], features)
     check_lengths(settings.lengths, features, sample.columns)
     if settings.feature_converter:
         settings.feature_converter.check(settings.lengths, features)
@@ -75,7 +74,7 @@ def plan_read(selection: Selection, settings: ReadSettings) -> Plan:
     flows = [shares[task.name] / task.num_examples(split) for task in tasks]
     all_bytes = sum(flow * task.num_bytes(split) for flow, task in zip(flows, tasks, strict=True))
     plans = {}
-    for task, example_maker, flow in zip(tasks, finishers, flows, strict=True):
+    for task, example_maker, flow in zip(tasks, makers, flows, strict=True):
         part = flow * task.num_bytes(split) / all_bytes
         stored = StoredSplit(
             task.name,

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 from pydantic import InstanceOf, NonNegativeInt, PositiveInt
@@ -56,6 +56,15 @@ class ReadSettings:
     def __post_init__(self) -> None:
         if self.equal_batches and self.batch_size is None:
             raise SpecError("`equal_batches` needs a `batch_size`. Pass one.")
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any], *, of_mixture: bool) -> Self:
+        """Picks the settings out of the arguments of a `get_dataset`, and fills in its defaults."""
+        given = {field.name: arguments[field.name] for field in dataclasses.fields(cls)}
+        given["seed"] = given["seed"] or 0  # never a random one: hosts must agree
+        if given["num_epochs"] == "auto":
+            given["num_epochs"] = None if of_mixture else 1
+        return cls(**given)
 
     @property
     def lengths(self) -> dict[str, int]:

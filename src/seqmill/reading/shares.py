@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from seqmill.cache.mixtures import MixtureRules, walk
+from seqmill.cache.rates import CountRate, as_rate, checked_number
 from seqmill.errors import SeqmillError, SpecError, naming, unknown
 from seqmill.reading.cached_task import CachedTask
-from seqmill.spec.mixture import Mixture, walk
-from seqmill.spec.rates import CountRate, as_rate, checked_number
 from seqmill.user_code.loading import describe_exception, function_name
 
 
@@ -74,7 +74,7 @@ class Selection:
 
     name: str
     tasks: Mapping[str, CachedTask]
-    mixtures: Mapping[str, Mixture]
+    mixtures: Mapping[str, MixtureRules]
 
     @property
     def is_mixture(self) -> bool:
@@ -102,11 +102,12 @@ class Selection:
         members = {member for mixture in changed for member in mixture.rates}
         for name in rates.keys() - members:
             raise unknown(f"member of mixture {self.name} in `rates`:", str(name), members)
-        replaced = {
-            each.name: Mixture(each.name, [(n, rates.get(n, r)) for n, r in each.rates.items()])
-            for each in changed
-        }
-        return dataclasses.replace(self, mixtures={**self.mixtures, **replaced})
+        replaced = dict(self.mixtures)
+        for each in changed:
+            with naming(f"mixture {each.name}"):
+                new = {name: as_rate(rates.get(name, old)) for name, old in each.rates.items()}
+            replaced[each.name] = MixtureRules(each.name, new)
+        return dataclasses.replace(self, mixtures=replaced)
 
     def shares(self, split: str) -> list[TaskShare]:
         rates = self._leaf_rates(split)

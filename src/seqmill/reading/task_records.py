@@ -10,13 +10,13 @@ import numpy as np
 from seqmill.cache.shard_file import ShardFile
 from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
-from seqmill.reading.order import Run, Stretch, TaskOrder
+from seqmill.reading.order import BlockRange, Pool, TaskOrder
 from seqmill.reading.settings import ReadSettings
 from seqmill.reading.threads import Threads
 from seqmill.records.decoding import decode_records, split_records
 from seqmill.records.field import Field
 
-_STRETCHES_AHEAD = 2
+_POOLS_AHEAD = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,12 +33,12 @@ class StoredSplit:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Requested:
-    stretch: Stretch
-    runs: list[Future[bytes]]
+    pool: Pool
+    ranges: list[Future[bytes]]
 
 
 class _Fetcher:
-    """Works out stretches and asks for their runs. Runs in the background, never twice at once."""
+    """Works out pools and asks for their ranges. Works in the background, never twice at once."""
 
     def __init__(self, stored: StoredSplit, settings: ReadSettings, threads: Threads) -> None:
         self._shards, self._threads = stored.shards, threads
@@ -47,16 +47,18 @@ class _Fetcher:
         self._indexes: dict[int, np.ndarray] = {}
         # A task that fits into one pool is fetched once, however many epochs follow.
         self.keeps = sum(entry.size for entry in entries) <= stored.pool_bytes
-        self._kept: dict[Run, Future[bytes]] = {}
+        self._kept: dict[BlockRange, Future[bytes]] = {}
 
     def request(self, position: int) -> _Requested:
-        stretch = self._order.stretch_at(position, self._read_indexes)
+        pool = self._order.pool_at(position, self._read_indexes)
         requests = self._kept if self.keeps else {}
-        for run in stretch.runs:
-            if run not in requests:
-                read, index = self._shards[run.shard].read_blocks, self._indexes[run.shard]
-                requests[run] = self._threads.request(read, index, run.first_block, run.stop_block)
-        return _Requested(stretch, [requests[run] for run in stretch.runs])
+        for blocks in pool.ranges:
+            if blocks not in requests:
+                read, index = self._shards[blocks.shard].read_blocks, self._indexes[blocks.shard]
+                requests[blocks] = self._threads.request(
+                    read, index, blocks.first_block, blocks.stop_block
+                )
+        return _Requested(pool, [requests[blocks] for blocks in pool.ranges])
 
     def _read_indexes(self, shards: list[int]) -> list[np.ndarray]:
         """Forgets the indexes of all other shards."""
@@ -79,7 +81,7 @@ class TaskRecords:
         if settings.num_epochs is not None:
             examples = sum(shard.entry.examples for shard in stored.shards)
             self.end = settings.shard_info.count_before(settings.num_epochs * examples)
-        self._stretch = Stretch(start, [], np.empty(0, np.int64))
+        self._pool = Pool(start, [], np.empty(0, np.int64))
         self._records = split_records(b"")
         self._ahead: collections.deque[Future[_Requested]] = collections.deque()
         self._request(start)
@@ -87,25 +89,25 @@ class TaskRecords:
     def read(self, start: int, stop: int) -> Examples:
         parts = []
         while start < stop:
-            if start >= self._stretch.stop:
+            if start >= self._pool.stop:
                 self._advance()
-            rows = self._stretch.rows[start - self._stretch.start : stop - self._stretch.start]
+            rows = self._pool.rows[start - self._pool.start : stop - self._pool.start]
             parts.append(self._records.take(rows))
-            start = self._stretch.stop
+            start = self._pool.stop
         records = parts[0] if len(parts) == 1 else Ragged.concatenate(parts)
         stored = self._stored
         return decode_records(records, stored.fields, stored.wanted, stored.ids_needed)
 
     def _advance(self) -> None:
-        wanted = 1 if self._fetcher.keeps else _STRETCHES_AHEAD
+        wanted = 1 if self._fetcher.keeps else _POOLS_AHEAD
         for _ in range(len(self._ahead), 1 + wanted):
             if not self._ahead[-1].exception():  # which is raised when its turn comes
-                self._request(self._ahead[-1].result().stretch.stop)
+                self._request(self._ahead[-1].result().pool.stop)
         requested = self._ahead.popleft().result()
-        if requested.stretch.runs != self._stretch.runs:
+        if requested.pool.ranges != self._pool.ranges:
             del self._records  # before their successors take as much memory again
-            self._records = split_records(b"".join(run.result() for run in requested.runs))
-        self._stretch = requested.stretch
+            self._records = split_records(b"".join(blocks.result() for blocks in requested.ranges))
+        self._pool = requested.pool
 
     def _request(self, position: int) -> None:
         if self.end is None or position < self.end:

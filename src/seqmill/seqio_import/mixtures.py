@@ -5,10 +5,10 @@ from typing import Any
 
 import seqio
 
+from seqmill.cache.rates import CountRate, Rate
 from seqmill.errors import SpecError
 from seqmill.seqio_import.equivalents import LibraryCall, overridden
 from seqmill.spec.mixture import Mixture
-from seqmill.spec.rates import CountRate, Rate
 from seqmill.user_code.loading import function_name
 
 _BY_EXAMPLES = ("seqio.utils.mixing_rate_num_examples", "t5.data.utils.rate_num_examples")

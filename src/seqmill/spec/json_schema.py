@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
+from seqmill.cache.rates import CountRate
 from seqmill.preprocessors import PREPROCESSOR_TYPES
 from seqmill.sources import SOURCE_TYPES
 from seqmill.spec.from_yaml import only_required_option
-from seqmill.spec.rates import CountRate
 from seqmill.spec.task import Feature, Task
 from seqmill.token_preprocessors import TOKEN_PREPROCESSOR_TYPES
 from seqmill.vocabularies import VOCABULARY_TYPES

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from seqmill.cache.layout import check_name
+from seqmill.cache.mixtures import MixtureRules
+from seqmill.cache.rates import Rate, as_rate
 from seqmill.errors import SpecError, naming, unknown
-from seqmill.spec.rates import Rate, as_rate
+from seqmill.spec.readable import Readable
 
 if TYPE_CHECKING:
     from seqmill.spec.registry import Spec
@@ -15,14 +17,12 @@ __all__ = ["Mixture"]
 
 
 @dataclasses.dataclass(init=False)
-class Mixture:
+class Mixture(MixtureRules, Readable):
     """Each of `tasks` is a name, `(name, rate)` or `{"name": ..., "rate": ...}`.
 
     Entries without a rate take `default_rate`. If no rate is given at all, the rates are equal.
     """
 
-    name: str
-    rates: dict[str, Rate]  # by the name of each task or nested mixture
     # The first spec that it was added to, which says what those names mean.
     spec: "Spec | None" = dataclasses.field(compare=False, repr=False)
 
@@ -31,12 +31,6 @@ class Mixture:
         self.name, self.spec = name, None
         with naming(f"mixture {name}"):
             self.rates = _rates_by_member(tasks, default_rate)
-
-    def get_dataset(self, *args: Any, **kwargs: Any) -> Any:
-        """See `seqmill.api.registered.get_registered_dataset`."""
-        from seqmill.api.registered import get_registered_dataset
-
-        return get_registered_dataset(self, *args, **kwargs)
 
 
 def _rates_by_member(tasks: Iterable[Any], default_rate: Any) -> dict[str, Rate]:
@@ -72,20 +66,3 @@ def _name_and_rate(entry: Any) -> tuple[str, Any]:
         raise SpecError("each of `tasks` must be a name, (name, rate) or {name: ..., rate: ...}.")
     check_name(name)
     return name, rate
-
-
-def walk(name: str, mixtures: Mapping[str, Mixture]) -> list[str]:
-    """`name` and all that it draws from, once each, members before the mixtures that hold them."""
-    found: dict[str, None] = {}
-
-    def visit(member: str, path: list[str]) -> None:
-        if member in path:
-            cycle = " -> ".join([*path[path.index(member) :], member])
-            raise SpecError(f"mixture {member} contains itself: {cycle}. Remove one of these.")
-        if member not in found and member in mixtures:
-            for inner in mixtures[member].rates:
-                visit(inner, [*path, member])
-        found[member] = None
-
-    visit(name, [])
-    return list(found)

@@ -5,8 +5,9 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Generic, TypeVar
 
+from seqmill.cache.mixtures import walk
 from seqmill.errors import SpecError, naming, unknown
-from seqmill.spec.mixture import Mixture, walk
+from seqmill.spec.mixture import Mixture
 from seqmill.spec.task import Task
 from seqmill.vocabularies import Vocabulary
 

@@ -11,19 +11,19 @@ import pydantic
 from pydantic import InstanceOf
 
 from seqmill.cache.layout import check_name
-from seqmill.cache.manifest import SPLIT_NAME
+from seqmill.cache.manifest import SPLIT_NAME, TEXT_SUFFIX
 from seqmill.columns.casting import TEXT
 from seqmill.errors import SpecError, unknown
 from seqmill.options import NOT_IN_DEFINITION, OneOrMore, options
 from seqmill.preprocessors import Preprocessor, as_preprocessor
 from seqmill.records.field import IDS, Field
 from seqmill.sources import DataSource
+from seqmill.spec.readable import Readable
 from seqmill.token_preprocessors import TokenPreprocessor, as_token_preprocessor
 from seqmill.vocabularies import Vocabulary
 
 __all__ = ["Feature", "Task"]
 
-TEXT_SUFFIX = "_pretokenized"
 MAX_SHARDS = 10_000_000
 
 
@@ -56,7 +56,7 @@ class Feature:
 
 
 @options
-class Task:
+class Task(Readable):
     name: str = dataclasses.field(metadata=NOT_IN_DEFINITION)
     source: InstanceOf[DataSource]
     output_features: dict[str, InstanceOf[Feature]]
@@ -123,12 +123,6 @@ class Task:
             raise SpecError(f"{name!r} is stored as a feature, so it cannot also pass through.")
         fields |= {name: Field.parse(type_) for name, type_ in self.passthrough.items()}
         return dict(sorted(fields.items()))
-
-    def get_dataset(self, *args: Any, **kwargs: Any) -> Any:
-        """See `seqmill.api.registered.get_registered_dataset`."""
-        from seqmill.api.registered import get_registered_dataset
-
-        return get_registered_dataset(self, *args, **kwargs)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """See `seqmill.api.evaluation.evaluate`."""

@@ -1,0 +1,28 @@
+"""Gives the reader what only a spec has: its mixtures, and the code of its tasks."""
+
+import dataclasses
+
+import msgspec
+
+from seqmill.reading.cached_task import CachedTask
+from seqmill.reading.catalog import Definitions
+from seqmill.spec.definition import check_cached, describe_features
+from seqmill.spec.registry import Spec
+
+
+class SpecDefinitions(Definitions):
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self.tasks, self.mixtures = spec.tasks.keys(), spec.mixtures
+
+    def applied_to(self, task: CachedTask) -> CachedTask:
+        """Checks what is stored against the spec, and takes all that is not from the spec."""
+        if (definition := self._spec.tasks.get(task.name)) is None:
+            return task
+        check_cached(definition, task.manifest)
+        manifest = msgspec.structs.replace(
+            task.manifest,
+            features=describe_features(definition),
+            token_preprocessors=[step.info() for step in definition.token_preprocessors],
+        )
+        return dataclasses.replace(task, manifest=manifest, definition=definition)
