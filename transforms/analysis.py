@@ -14,9 +14,9 @@ from seqmill.building.processing import UnitReport
 from seqmill.building.units import Unit
 from seqmill.cache.layout import Layout
 from seqmill.errors import SpecError
+from seqmill.learning import tft_inputs as tensors
 from seqmill.learning.analyses import analysed_step, analysis_title, save_analysis
 from seqmill.learning.passes import UnitReading
-from seqmill.tensorflow_bridge import transform_tensors as tensors
 from seqmill.user_code.loading import describe_exception
 
 

@@ -8,11 +8,11 @@ import tensorflow_transform.beam as tft_beam
 from apache_beam.pvalue import AsSingleton
 
 from seqmill.building.job import Job
+from seqmill.learning import tft_inputs as tensors
 from seqmill.learning import token_lists
 from seqmill.learning.results import write_vocabulary
 from seqmill.learning.texts import TextSizes
 from seqmill.learning.training_requests import TrainingRequest
-from seqmill.tensorflow_bridge import transform_tensors as tensors
 from seqmill.vocabularies import TokenListTraining
 
 

@@ -190,12 +190,14 @@ def test_records_without_an_optional_feature_are_analysed_too(tmp_path, build, s
 
 
 def test_a_slice_of_a_list_column_reaches_tensorflow(tft):
-    from seqmill.tensorflow_bridge import transform_tensors as tensors
+    from tfx_bsl.tfxio.tensor_adapter import TensorAdapter
+
+    from seqmill.learning import tft_inputs as tensors
 
     fields = {"ids": Field.parse("list[int64]")}
     column = pa.array([[1], [2, 3], [4]], fields["ids"].arrow_type)[1:]  # as large Parquet gives
     batch = tensors.to_record_batch(fields, {"ids": column})
-    found = tensors.TensorAdapter(tensors.adapter_config(fields)).ToBatchTensors(batch)
+    found = TensorAdapter(tensors.adapter_config(fields)).ToBatchTensors(batch)
     assert found["ids"].to_list() == [[2, 3], [4]]
 
 

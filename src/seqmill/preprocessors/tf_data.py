@@ -30,7 +30,7 @@ class TfData(TracesUserCode, FunctionStep):
     """
 
     def __post_init__(self) -> None:
-        """Checks no signature: `seqio.map_over_dataset` shows that of the function inside."""
+        """Skips the check of the signature: `seqio.map_over_dataset` shows the inner function's."""
         TracesUserCode.__post_init__(self)
 
     def __getstate__(self) -> Any:
@@ -49,7 +49,7 @@ class TfData(TracesUserCode, FunctionStep):
 
     @functools.cached_property
     def _programs(self) -> dict[str, tuple["RowProgram", bool]]:
-        """By the type of their input, each with whether it takes the bare line."""
+        """For each input type, its program and whether that takes a bare line or a dict."""
         return {}
 
     def apply(self, batch: Batch, ledger: Ledger, salt: int) -> Batch:

@@ -1,17 +1,21 @@
 """The step that applies the user's own tensorflow-transform `preprocessing_fn`."""
 
+import contextlib
 import copy
 import dataclasses
+import functools
 import importlib.util
+import tempfile
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
+import pyarrow as pa
 import pydantic
 
 from seqmill import storage
 from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
-from seqmill.errors import SpecError
+from seqmill.errors import DataError, SpecError
 from seqmill.options import Location, OneOrMore, options, paths_relative_to
 from seqmill.preprocessors.base import Preprocessor
 from seqmill.preprocessors.columns import Arrays, read_as, updated
@@ -78,10 +82,40 @@ class TfTransform(Preprocessor):
                 f"function {self.name} needs its analysis of train, which a cache keeps.\n"
                 "Run `seqmill build SPEC --cache DIR`, and read the task from there."
             )
-        from seqmill.tensorflow_bridge.transform_tensors import apply_saved
-
         batch, inputs = self.read_inputs(batch, ledger)
-        return updated(batch, apply_saved(self, self.analysis, inputs)) if batch else batch
+        return updated(batch, self._transformed(inputs, len(batch))) if batch else batch
+
+    def _transformed(self, inputs: Arrays, rows: int) -> Arrays:
+        import tensorflow as tf
+
+        from seqmill.tensorflow_bridge.tensors import parsed_type, tensors_from
+
+        tensors = {}
+        for name, field in self.fields.items():
+            item = parsed_type(field)  # so that a server can feed the transform parsed tf.Examples
+            array = inputs[name].cast(pa.large_list(item) if field.is_list else item)
+            tensors[name] = tensors_from(array)
+        try:
+            outputs = _load(self.analysis)[0].transform_raw_features(tensors)
+        except tf.errors.InvalidArgumentError:
+            raise DataError(f"function {self.name} {FAILED_ON_A_VALUE}") from None
+        return {name: self._column(name, tensor, rows) for name, tensor in outputs.items()}
+
+    def _column(self, name: str, tensor: Any, rows: int) -> pa.Array:
+        import tensorflow as tf
+
+        from seqmill.tensorflow_bridge.tensors import array_from
+
+        # A sparse tensor cannot be made ragged if its rows have gaps.
+        with contextlib.suppress(ValueError, tf.errors.InvalidArgumentError):
+            if isinstance(tensor, tf.SparseTensor):
+                tensor = tf.RaggedTensor.from_sparse(tensor)
+            if tensor.shape.rank in (1, 2) and len(column := array_from(name, tensor)) == rows:
+                return column
+        raise DataError(
+            f"output {name!r} of function {self.name} is not one value or one list for each "
+            "example.\nGive it the shape [batch] or [batch, n], or make it ragged."
+        )
 
     def columns_needed(self, after: frozenset[str] | None) -> frozenset[str] | None:
         return None if after is None else after.union(self.columns)
@@ -95,6 +129,22 @@ class TfTransform(Preprocessor):
     def artifacts(self) -> Mapping[str, bytes]:
         files = read_folder(self.analysis) if self.analysis else {}
         return {f"{TRANSFORM_FOLDER}/{name}": content for name, content in files.items()}
+
+
+@functools.lru_cache(maxsize=16)
+def _load(folder: str) -> tuple[Any, tempfile.TemporaryDirectory | None]:
+    """The saved transform, and its local copy if it is on a store, which TensorFlow may not read.
+
+    The copy is deleted when nothing refers to it, so it is kept with the transform.
+    """
+    import tensorflow_transform as tft
+
+    if storage.is_local(folder):
+        return tft.TFTransformOutput(folder), None
+    local = tempfile.TemporaryDirectory(prefix="seqmill-")
+    for name, content in read_folder(folder).items():
+        storage.write(storage.join(local.name, name), content)
+    return tft.TFTransformOutput(local.name), local
 
 
 def read_folder(folder: str) -> dict[str, bytes]:

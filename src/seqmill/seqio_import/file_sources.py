@@ -16,6 +16,7 @@ from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.errors import SpecError
 from seqmill.options import Location, options
+from seqmill.seqio_import import internals
 from seqmill.seqio_import.steps import RECORD
 from seqmill.sources import TFExampleDataSource
 from seqmill.sources.base import Piece, Split
@@ -31,7 +32,7 @@ def patterns_of(source: Any) -> dict[str, tuple[Location, ...]]:
         str(split): tuple(
             map(Location.of, [given] if isinstance(given, str | os.PathLike) else given)
         )
-        for split, given in source._split_to_filepattern.items()
+        for split, given in internals.patterns_by_split(source).items()
     }
 
 
@@ -54,7 +55,7 @@ class _ListedAsInSeqio(FileDataSource):
 
 
 class _EveryLine(Spans):
-    """Blank lines count, and bytes need not be text until they are tokenized."""
+    """Keeps blank lines, and lines that are not UTF-8, as TensorFlow does."""
 
     @classmethod
     def of_block(cls, block: Block, limit: int) -> Self:

@@ -48,14 +48,14 @@ def take_over_later_steps(
     functions: Sequence[Any], features: Mapping[str, Feature], eos_fits: bool
 ) -> LaterSteps:
     """`eos_fits` is false if a feature that asks for EOS is not stored as ids."""
-    unknown = [each for each in functions if LibraryCall.of(each) not in _EOS_STEPS]
+    others = [each for each in functions if LibraryCall.of(each) not in _EOS_STEPS]
     ends_with_eos = bool(functions) and LibraryCall.of(functions[-1]) in _EOS_STEPS
-    if not unknown and (eos_fits or not functions):
+    if not others and (eos_fits or not functions):
         return LaterSteps((), ends_with_eos)
     has_one_before_eos = len(functions) == 2 and ends_with_eos and eos_fits
     if has_one_before_eos and (step := _span_corruption(LibraryCall.of(functions[0]), features)):
         return LaterSteps((step,), True)
-    return LaterSteps((SeqioOnly(function_name((unknown or functions)[0])),), ends_with_eos)
+    return LaterSteps((SeqioOnly(function_name((others or functions)[0])),), ends_with_eos)
 
 
 def _span_corruption(call: LibraryCall, features: Mapping[str, Feature]) -> SpanCorruption | None:

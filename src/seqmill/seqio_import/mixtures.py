@@ -7,20 +7,21 @@ import seqio
 
 from seqmill.cache.rates import CountRate, Rate
 from seqmill.errors import SpecError
+from seqmill.seqio_import import internals
 from seqmill.seqio_import.equivalents import LibraryCall, overridden
 from seqmill.spec.mixture import Mixture
 from seqmill.user_code.loading import function_name
 
 _BY_EXAMPLES = ("seqio.utils.mixing_rate_num_examples", "t5.data.utils.rate_num_examples")
-_DRAWING_METHODS = ("get_dataset", "get_task_dataset", "get_rate", "_get_all_mixing_rates")
 
 
 def take_over_mixture(mixture: Any) -> Mixture:
-    own_way = overridden(mixture, seqio.Mixture, _DRAWING_METHODS)
-    if LibraryCall.of(mixture._sample_fn).name.rpartition(".")[2] != "sample_from_datasets":
-        own_way = function_name(mixture._sample_fn)
+    own_way = overridden(mixture, seqio.Mixture, internals.MIXTURE_METHODS)
+    sample, members = internals.sample_function(mixture), internals.members_by_name(mixture)
+    if LibraryCall.of(sample).name.rpartition(".")[2] != "sample_from_datasets":
+        own_way = function_name(sample)
     rates = {
-        name: _refusal(mixture.name, own_way) if own_way else _rate(rate, mixture._task_map[name])
+        name: _refusal(mixture.name, own_way) if own_way else _rate(rate, members[name])
         for name, rate in mixture.rate_per_task_name.items()
     }
     return Mixture(mixture.name, rates.items())

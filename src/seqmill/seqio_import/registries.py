@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from seqmill.seqio_import.internals import swap_entries
+
 
 @contextlib.contextmanager
 def seqio_registrations() -> Iterator[list[Any]]:
@@ -12,16 +14,13 @@ def seqio_registrations() -> Iterator[list[Any]]:
 
     Afterwards the list holds the tasks and mixtures that the code registered.
     """
-    earlier = {registry: registry._REGISTRY for registry in _registries()}
-    for registry in earlier:
-        registry.reset()
+    earlier = {registry: swap_entries(registry, {}) for registry in _registries()}
     registered: list[Any] = []
     try:
         yield registered
     finally:
         for registry in _registries():
-            registered += registry._REGISTRY.values()
-            registry._REGISTRY = earlier.get(registry, {})
+            registered += swap_entries(registry, earlier.get(registry, {})).values()
 
 
 def _registries() -> list[Any]:

@@ -12,13 +12,13 @@ import pyarrow as pa
 import seqio
 import tensorflow as tf
 import xxhash
-from tensorflow.python.eager import context
 
 from seqmill import storage
 from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.errors import RecordError, SpecError
 from seqmill.options import NOT_IN_DEFINITION, Location, options
+from seqmill.seqio_import import internals
 from seqmill.seqio_import.equivalents import overridden
 from seqmill.seqio_import.file_sources import files_of, patterns_of
 from seqmill.seqio_import.steps import RECORD, Chain
@@ -27,6 +27,7 @@ from seqmill.sources.files import shown
 from seqmill.sources.packed_records import pack_records, unpack_records
 from seqmill.storage import File
 from seqmill.tensorflow_bridge.elements import pack
+from seqmill.tensorflow_bridge.internals import global_seed
 from seqmill.tensorflow_bridge.row_program import count_elements
 from seqmill.tensorflow_bridge.seeding import repeatable
 from seqmill.tensorflow_bridge.tracing import (
@@ -41,13 +42,13 @@ _FETCHED_AT_ONCE = 64
 
 @options
 class SeqioShards(DataSource):
-    """`scan` runs each shard and hands its elements on, so all workers share what comes after."""
+    """One worker runs each shard in `scan`. All workers then share the steps on its elements."""
 
     source: Any
     task: str  # seqio derives a shard's seed from the task's name
     chain: Chain = Chain()
     patterns: dict[str, tuple[Location, ...]] | None = None
-    # By split, found once in the launcher for a source whose shards are not files.
+    # Where shards are not files: a digest of each one's examples, by split, made in the launcher.
     contents: dict[str, list[File]] = dataclasses.field(
         default_factory=dict, metadata=NOT_IN_DEFINITION
     )
@@ -71,7 +72,7 @@ class SeqioShards(DataSource):
             ]
 
     def list_files(self, split: str) -> list[File]:
-        """One for each shard. Where that is no file, only its examples can show a change."""
+        """One file for each shard. A shard that is no file is described by its examples' digest."""
         if self.patterns is not None:
             return files_of(self.patterns[split], split)
         if split in self.contents:
@@ -140,7 +141,8 @@ class SeqioShards(DataSource):
     def _datasets(self, split: str, shards: list[str], index: int, seed: int) -> tuple[Any, Any]:
         with seqio.map_seed_manager(seed):
             if self.patterns is not None:
-                before = tf.data.Dataset.from_tensors(shards[index]).flat_map(self.source._reader)
+                read = internals.file_reader(self.source)
+                before = tf.data.Dataset.from_tensors(shards[index]).flat_map(read)
             else:
                 before = self.source.get_dataset(
                     split=split,
@@ -151,7 +153,7 @@ class SeqioShards(DataSource):
             after = before
             for stage in self.chain.stages():
                 given, after = after, apply_stage(stage, after)
-                if context.global_seed() is not None:
+                if global_seed() is not None:
                     check_inner_randomness(stage[0], after, given)
         return before, after
 
@@ -176,12 +178,16 @@ class SeqioShards(DataSource):
             raise RecordError(index, row, problem) from error
 
     def _records_before_chain(self, split: str, shards: list[str], index: int, after: int) -> int:
-        """It takes a pass of its own, since tf.data reads ahead. A function may have no end."""
+        """How many records the source gave the chain, which made `after` examples of them.
+
+        Counting takes a second pass, since tf.data reads ahead. A source function gets none,
+        because its dataset may be endless.
+        """
         if not self.chain.functions:
             return after
         before = self._open(split, shards, index)[0]
-        if (known := int(before.cardinality())) >= 0:
-            return known
+        if (count := int(before.cardinality())) >= 0:
+            return count
         return after if split in self.contents else int(count_elements(before))
 
     def _content(self, split: str, shards: list[str], index: int) -> File:
@@ -201,8 +207,9 @@ def _seed_of(task: str, shard: int) -> int:
 
 
 def _takes_seed(source: Any) -> bool:
-    is_function = isinstance(source, seqio.FunctionDataSource)
-    return not is_function or "seed" in inspect.signature(source._dataset_fn).parameters
+    if not isinstance(source, seqio.FunctionDataSource):
+        return True
+    return "seed" in inspect.signature(internals.dataset_function(source)).parameters
 
 
 @contextlib.contextmanager

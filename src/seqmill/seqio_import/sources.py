@@ -7,6 +7,7 @@ import numpy as np
 import seqio
 import tensorflow as tf
 
+from seqmill.seqio_import import internals
 from seqmill.seqio_import.file_sources import SeqioExamples, SeqioLines, patterns_of
 from seqmill.seqio_import.shard_source import SeqioShards
 from seqmill.seqio_import.steps import RECORD_SPEC, Chain, SeqioSteps
@@ -15,32 +16,33 @@ from seqmill.tensorflow_bridge.elements import common_spec, unpacker
 from seqmill.tensorflow_bridge.tracing import NotRowWise, trace
 
 
-class Reading(NamedTuple):
+class SourceAndStep(NamedTuple):
     source: DataSource
     step: SeqioSteps
     element_spec: Any  # after the step
 
 
-def plan_reading(task: Any, chain: Chain) -> Reading:
-    """In batches if the steps allow it, or else a shard at a time, as in seqio."""
+def take_over_source(task: Any, chain: Chain) -> SourceAndStep:
+    """Runs the chain on batches if it is row-wise, or else on whole shards, as seqio does."""
     no_steps = Chain(gin=chain.gin)
     if records := _as_records(task, no_steps):
         source, parse = records
         step = SeqioSteps(chain, parse)
         if (element_spec := _after_row_wise(step)) is not None:
-            return Reading(source, step, element_spec)
+            return SourceAndStep(source, step, element_spec)
     shards = SeqioShards.of(task.source, task.name, chain)
     element_spec = common_spec(shards.element_specs())
-    return Reading(shards, SeqioSteps(Chain(), unpacker(element_spec)), element_spec)
+    return SourceAndStep(shards, SeqioSteps(Chain(), unpacker(element_spec)), element_spec)
 
 
 def _as_records(
     task: Any, no_steps: Chain
 ) -> tuple[DataSource, Callable[[Any], Any] | None] | None:
-    """A source of bytes, and what makes the seqio source's elements of those."""
+    """A source of byte strings, and the function that turns one into the seqio source's element."""
     source = task.source
     if type(source) is seqio.TextLineDataSource:
-        return SeqioLines(patterns_of(source), skip_header_lines=source._skip_header_lines), None
+        skipped = internals.header_lines(source)
+        return SeqioLines(patterns_of(source), skip_header_lines=skipped), None
     if type(source) is seqio.TFExampleDataSource and source.reader_cls is tf.data.TFRecordDataset:
         described = {key: _described(each) for key, each in source.feature_description.items()}
         return SeqioExamples(patterns_of(source), described), source.parse_fn

@@ -7,6 +7,7 @@ from typing import Any
 import seqio
 
 from seqmill.errors import SpecError, naming
+from seqmill.seqio_import import internals
 from seqmill.seqio_import.mixtures import take_over_mixture
 from seqmill.seqio_import.tasks import take_over_task
 from seqmill.spec.registry import Spec
@@ -50,7 +51,9 @@ class SeqioSpec(Spec):
         if isinstance(provider, seqio.Task):
             self.tasks[provider.name] = provider
         else:
-            for member in provider._task_map.values():  # which need not be registered
+            for member in internals.members_by_name(
+                provider
+            ).values():  # which need not be registered
                 self._add_provider(member)
             self.add(take_over_mixture(provider))
         self._providers[provider.name] = provider

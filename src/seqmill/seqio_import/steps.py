@@ -28,7 +28,7 @@ class Chain(TracesUserCode):
 
     functions: tuple[Callable[..., Any], ...] = ()
     gin: GinBindings = dataclasses.field(default_factory=GinBindings)
-    # What the definition holds of `output_features`, if a function takes them.
+    # Set if a function takes `output_features`: our form for the definition, seqio's for the call.
     features: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     output_features: Any = dataclasses.field(default=None, metadata=NOT_IN_DEFINITION)
 
@@ -48,10 +48,10 @@ def takes(function: Any, argument: str) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class SeqioSteps(Preprocessor):
-    """Makes a dataset's elements of a source's records, and runs the chain on them in one graph."""
+    """Parses a source's records into a dataset's elements and runs the chain, all in one graph."""
 
     chain: Chain
-    # It follows from the source, which the definition describes.
+    # Left out of the definition, which describes the source that this function belongs to.
     parse: Callable[[Any], Any] | None = dataclasses.field(metadata=NOT_IN_DEFINITION)
 
     @property

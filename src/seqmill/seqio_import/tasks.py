@@ -11,21 +11,16 @@ import tensorflow as tf
 from seqmill.errors import SpecError
 from seqmill.options import options
 from seqmill.records.field import Field
+from seqmill.seqio_import import internals
 from seqmill.seqio_import.equivalents import LibraryCall, overridden
 from seqmill.seqio_import.later_steps import APPEND_EOS, take_over_later_steps
-from seqmill.seqio_import.sources import plan_reading
+from seqmill.seqio_import.sources import take_over_source
 from seqmill.seqio_import.steps import Chain, takes
 from seqmill.seqio_import.vocabularies import encodes_text_itself, take_over_vocabulary
 from seqmill.spec.task import Feature, Task
 from seqmill.tensorflow_bridge.gin_bindings import GinBindings
 from seqmill.vocabularies import PassThroughVocabulary
 
-_PIPELINE_METHODS = (
-    "get_dataset",
-    "preprocess_precache",
-    "preprocess_postcache",
-    "_preprocess_dataset",
-)
 _TOKENIZE = "seqio.preprocessors.tokenize"
 _TOKENIZE_AND_APPEND_EOS = "seqio.preprocessors.tokenize_and_append_eos"
 
@@ -56,7 +51,7 @@ class _Tokenizing(NamedTuple):
 
 
 def take_over_task(task: Any) -> Task:
-    if method := overridden(task, seqio.Task, _PIPELINE_METHODS):
+    if method := overridden(task, seqio.Task, internals.TASK_METHODS):
         raise SpecError(
             f"only seqio can run {method}.\nMove its work into preprocessors, or leave the task "
             "out with --only."
@@ -69,7 +64,7 @@ def take_over_task(task: Any) -> Task:
     }
     tokenizing = _standard_tokenizing(cached, features)
     chain = _chain(cached[: tokenizing.position] if tokenizing else cached, task, features)
-    source, step, element_spec = plan_reading(task, chain)
+    source, step, element_spec = take_over_source(task, chain)
 
     columns = _fields_of(element_spec)
     stored = _tokenized(features, columns, tokenizing) if tokenizing else _ready(features, columns)
@@ -100,7 +95,7 @@ def take_over_task(task: Any) -> Task:
         keep_text=bool(tokenizing and tokenizing.keep_text),
         shuffle=task.shuffle_buffer_size is not None,
         postprocess_fn=task.postprocessor and functools.partial(_postprocess, task.postprocessor),
-        metric_fns=tuple(task._metric_fn_constructor_args),
+        metric_fns=tuple(internals.metric_functions(task)),
         stored=stored,
         wide=tuple(name for name in stored if columns[name].dtype == "int64"),
     )
@@ -129,7 +124,7 @@ def _divide_at_cache(task: Any) -> tuple[Sequence[Any], Sequence[Any]]:
 def _standard_tokenizing(
     steps: Sequence[Any], features: Mapping[str, Feature]
 ) -> _Tokenizing | None:
-    """It can be taken over only where no step of the user's needs the ids."""
+    """Finds seqio's tokenizing step if it comes last, so that no step of the user's needs ids."""
     calls = list(map(LibraryCall.of, steps))
     appends = calls[-1:] == [APPEND_EOS]
     position = len(calls) - 1 - appends

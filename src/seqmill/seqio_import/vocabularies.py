@@ -14,6 +14,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 from seqmill.errors import SpecError
 from seqmill.hashing import digest
 from seqmill.ragged import Ragged
+from seqmill.seqio_import import internals
 from seqmill.user_code.identity import describe_code
 from seqmill.vocabularies import (
     ByteVocabulary,
@@ -25,7 +26,7 @@ from seqmill.vocabularies import (
 
 @dataclasses.dataclass(frozen=True)
 class SeqioVocabulary(Vocabulary):
-    """One that seqmill has no equal of. The task's own tokenize step encodes with it."""
+    """Wraps a vocabulary that seqmill has no equivalent of. seqio's `tokenize` encodes with it."""
 
     original: Any
 
@@ -68,8 +69,8 @@ def take_over_vocabulary(original: Any) -> Vocabulary:
         return PassThroughVocabulary(original.vocab_size, original.eos_id)
     if (
         cls is seqio.SentencePieceVocabulary
-        and not original._use_fast_tokenizer
-        and (original._reverse_extra_ids or not original.extra_ids)
+        and not internals.uses_fast_tokenizer(original)
+        and (internals.reverses_extra_ids(original) or not original.extra_ids)
     ):
         return _sentencepiece(original)
     return SeqioVocabulary(original)
@@ -86,7 +87,7 @@ def _sentencepiece(original: Any) -> SentencePieceVocabulary:
         content = _read_model(path, tf.io.gfile.stat(path).mtime_nsec)
     except tf.errors.OpError as error:
         raise SpecError(f"vocabulary {path} cannot be read: {error.message}") from None
-    if overrides := original._normalizer_spec_overrides:
+    if overrides := internals.normalizer_overrides(original):
         model = ModelProto.FromString(content)
         model.normalizer_spec.MergeFrom(overrides)
         model.denormalizer_spec.MergeFrom(overrides)

@@ -16,7 +16,10 @@ from seqmill.user_code.ownership import is_user_module
 
 
 class TracesUserCode:
-    """For a dataclass that holds functions on tf.data. It leaves its graphs behind when pickled."""
+    """A base for dataclasses that hold functions on tf.data.
+
+    Their pickle holds the fields and the user's source files, and no graph that was traced.
+    """
 
     def __post_init__(self) -> None:
         # AutoGraph takes a lambda's text from this cache, and would run it as before an edit.
@@ -48,7 +51,7 @@ def _stand_in(name: str) -> types.ModuleType:
 
 
 def _import_after_all(stand_in: types.ModuleType, attribute: str) -> Any:
-    """Makes way for the real module, if code does import it."""
+    """Replaces the stand-in with the real module when code asks it for an attribute."""
     if attribute.startswith("__") and attribute != "__path__":
         raise AttributeError(attribute)
     if sys.modules.get(stand_in.__name__) is stand_in:

@@ -1,4 +1,7 @@
-"""What the user's module has bound with gin, which t5's functions take arguments from."""
+"""The user's gin bindings, which give t5's functions their arguments.
+
+Every use of gin's private parts is here.
+"""
 
 import contextlib
 import dataclasses
@@ -37,7 +40,7 @@ class GinBindings:
         return bool(self.text or self.objects)
 
     def bind(self) -> None:
-        """A worker has not run the module that made the bindings."""
+        """Makes the bindings again on a worker, which has not run the module that made them."""
         if not self:
             return
         import gin

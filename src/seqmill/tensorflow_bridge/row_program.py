@@ -1,4 +1,4 @@
-"""Runs traced tf.data operations on a batch, with each example's row carried beside it."""
+"""Runs traced tf.data operations on a batch, and notes which row each result came from."""
 
 import bisect
 import itertools
@@ -9,24 +9,27 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
-from tensorflow.python.data.ops import map_op
 
 from seqmill.columns.batch import Batch, Column
 from seqmill.errors import RecordError
 from seqmill.hashing import mix
+from seqmill.tensorflow_bridge import internals
 from seqmill.tensorflow_bridge.tensors import columns_from, tensors_from
 from seqmill.tensorflow_bridge.tracing import Operation, Stage, describe_tf_exception, trace
 
 _WHOLE_BATCH = 1 << 40
 _ODD_MULTIPLIER = 0x2545F4914F6CDD1D
-# Handing each element to TensorFlow's thread pool triples the time, but these run only there.
+# Handing each element to TensorFlow's thread pool triples the time, so the pool is used only
+# for these ops, which cannot run without it.
 _OPS_THAT_NEED_THE_POOL = re.compile(
     r"(Stateless)?(If|While|Case)|Switch|\w*PyFunc\w*|\w*Dataset\w*"
 )
 
 
 class _Origin(NamedTuple):
-    row: Any
+    """Travels beside each element through the dataset."""
+
+    row: Any  # of the batch
     key: Any  # for random numbers; it differs among the examples that one row gives
 
     def child(self, index: Any) -> "_Origin":
@@ -34,7 +37,8 @@ class _Origin(NamedTuple):
 
 
 _Then: TypeAlias = Callable[[_Origin, Any], Any]
-_Advanced: TypeAlias = Callable[[_Then], Any]  # maps the dataset, after the operations that wait
+# Maps the dataset with one function: the pending one-to-one operations, then the given one.
+_Advanced: TypeAlias = Callable[[_Then], Any]
 
 
 class RowProgram:
@@ -118,22 +122,22 @@ def _batched(spec: Any) -> Any:
 def _gather(dataset: Any) -> Any:
     """All rows and examples as one batch, which is absent if there are none."""
     whole = dataset.ragged_batch(_WHOLE_BATCH)
+    nothing = tf.experimental.Optional.empty(whole.element_spec)
     whole = whole.map(_as_is(lambda *batch: tf.experimental.Optional.from_value(batch)))
-    nothing = tf.experimental.Optional.empty(whole.element_spec._element_spec)
     return whole.concatenate(tf.data.Dataset.from_tensors(nothing)).take(1).get_single_element()
 
 
 def _replay(operations: Sequence[Operation], dataset: Any, needs_pool: bool) -> Any:
-    """Makes `(row, example)` of `(origin, element)`.
+    """Applies the operations to a dataset of `(origin, element)`, and gives `(row, example)`.
 
-    Most of the time goes into calling a function for an element, whatever the function does. So
-    operations that give one element for one wait, and become a part of the next function.
+    Most of tf.data's time goes into calling a function for an element, whatever the function does.
+    So operations that give one element for one are held back and merged into the next function.
     """
     waiting: list[tuple[int, Operation]] = []
 
     def advanced(then: _Then) -> Any:
         fused = _as_is(lambda origin, element: then(origin, _advance(waiting, origin, element)))
-        return map_op._MapDataset(dataset, fused, use_inter_op_parallelism=needs_pool)
+        return internals.map_dataset(dataset, fused, in_thread_pool=needs_pool)
 
     for position, operation in enumerate(operations):
         if operation.kind in ("map", "seeds"):

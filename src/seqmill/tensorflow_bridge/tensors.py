@@ -1,4 +1,4 @@
-"""Arrow columns as batches of tensors, and back."""
+"""Converts Arrow columns to batches of tensors, and back."""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -12,17 +12,20 @@ import tensorflow as tf
 from seqmill.columns.batch import ABSENT, Batch, Column, python_values
 from seqmill.columns.casting import infer, kind_of
 from seqmill.errors import RecordError, SpecError
+from seqmill.records.field import Field
 
 LINE = "text"  # the column of an element that is not a dict
 
+_PARSED_TYPES = {"float32": pa.float32(), "string": pa.large_binary(), "bytes": pa.large_binary()}
 _UNFIT = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
 def uniform_groups(batch: Batch) -> Iterator[tuple[np.ndarray, pa.Array, Any]]:
-    """Rows whose values agree in type, with those values as a struct array and as a spec.
+    """Divides the batch into groups of rows whose values have the same types.
 
-    A dataset has one type, and no null. Typing each row by itself, and leaving its nulls out,
-    keeps the results from depending on which rows share a batch.
+    Gives each group's rows, their values as a struct array, and the spec of one element. A dataset
+    has one type and no null, so each row is typed by itself and its null fields are left out.
+    Otherwise a row's result would depend on which other rows share its batch.
     """
     varying = [each for each in batch.columns.values() if not _is_uniform(each)]
     groups = collections.defaultdict(list)
@@ -37,8 +40,13 @@ def uniform_groups(batch: Batch) -> Iterator[tuple[np.ndarray, pa.Array, Any]]:
         yield rows, array, tf.nest.map_structure(_element_spec, tensors_from(array[:1]))
 
 
+def parsed_type(field: Field) -> pa.DataType:
+    """The type of the field's values when TensorFlow parses them from a tf.Example."""
+    return _PARSED_TYPES.get(field.dtype, pa.int64())
+
+
 def tensors_from(array: pa.Array) -> Any:
-    """With the types that TFDS would give: a list of objects is a dict of lists."""
+    """The array as TFDS would give it, where a list of objects is a dict of lists."""
     if array.null_count:
         raise ValueError("a null among values")
     if pa.types.is_struct(array.type):
@@ -63,18 +71,18 @@ def tensors_from(array: pa.Array) -> Any:
 def columns_from(examples: Any) -> dict[str, Column]:
     """Strings stay bytes, which the next step checks if it needs text."""
     named = examples if isinstance(examples, Mapping) else {LINE: examples}
-    return {name: _array_from(name, value) for name, value in named.items()}
+    return {name: array_from(name, value) for name, value in named.items()}
 
 
-def _array_from(name: str, value: Any) -> pa.Array:
+def array_from(name: str, value: Any) -> pa.Array:
     if isinstance(value, Mapping):
-        children = [_array_from(f"{name}.{key}", each) for key, each in value.items()]
+        children = [array_from(f"{name}.{key}", each) for key, each in value.items()]
         return pa.StructArray.from_arrays(children, list(value))
     if isinstance(value, tf.Tensor) and value.shape.rank > 1:
         value = tf.RaggedTensor.from_tensor(value)
     if isinstance(value, tf.RaggedTensor):
         offsets = value.row_splits.numpy().astype(np.int64)
-        return pa.LargeListArray.from_arrays(offsets, _array_from(name, value.values))
+        return pa.LargeListArray.from_arrays(offsets, array_from(name, value.values))
     if not isinstance(value, tf.Tensor):
         raise SpecError(
             f"a step on tf.data left a {type(value).__name__} where a column was expected.\n"

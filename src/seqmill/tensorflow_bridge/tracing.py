@@ -1,7 +1,6 @@
 """Finds what `Dataset -> Dataset` functions do, and whether they treat each example by itself.
 
-tf.data has no public way to look inside a dataset, so this module reads the attributes that its
-Python classes keep. A class that it does not know is an obstacle, never a guess.
+Such a function is called row-wise. A kind of dataset that is not listed here is refused.
 """
 
 import dataclasses
@@ -11,22 +10,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 import tensorflow as tf
-from tensorflow.python.data.util import structure
-from tensorflow.python.framework import op_def_registry
 
 from seqmill.errors import SpecError
+from seqmill.tensorflow_bridge import internals
 from seqmill.user_code.loading import USER_FAILURES, describe_exception
 
 Stage: TypeAlias = tuple[str, Callable[[Any], Any]]  # a name and a `Dataset -> Dataset` function
 Kind: TypeAlias = Literal["map", "filter", "flat_map", "unbatch", "ignore_errors", "seeds"]
 
-_WITH_FUNCTION: dict[str, tuple[Kind, str]] = {
-    "Map": ("map", "_map_func"),
-    "ParallelMap": ("map", "_map_func"),
-    "Filter": ("filter", "_predicate"),
-    "FlatMap": ("flat_map", "_map_func"),
-    "Interleave": ("flat_map", "_map_func"),
-    "ParallelInterleave": ("flat_map", "_map_func"),
+_WITH_FUNCTION: dict[str, Kind] = {
+    "Map": "map",
+    "ParallelMap": "map",
+    "Filter": "filter",
+    "FlatMap": "flat_map",
+    "Interleave": "flat_map",
+    "ParallelInterleave": "flat_map",
 }
 _WITHOUT_EFFECT = {"Prefetch", "Options", "Cache"}
 _PYTHON_OPS = {"EagerPyFunc", "PyFunc"}
@@ -46,17 +44,13 @@ class Operation:
     dataset: Any  # the one that the operation makes
 
     def call(self, element: Any) -> Any:
-        """Runs the operation's function as it was traced, without running its Python again."""
-        traced = _function_of(self.dataset)
-        flat = structure.to_tensor_list(traced._input_structure, element)
-        return structure.from_compatible_tensor_list(
-            traced.output_structure, traced.function(*flat)
-        )
+        return internals.call_traced(self.dataset, element)
 
     def with_seeds(self, element: Any, draw: Callable[[], Any]) -> Any:
         """The element of a zip with `Dataset.random`, with `draw()` for each random number."""
         return tf.nest.map_structure(
-            lambda part: draw() if _kind_of(part) == "Random" else element, self.dataset._datasets
+            lambda part: draw() if internals.kind_of(part) == "Random" else element,
+            internals.zipped(self.dataset),
         )
 
 
@@ -64,7 +58,7 @@ class Operation:
 class Trace:
     operations: list[Operation]
     element_spec: Any
-    ops: set[str]  # TensorFlow's, in the functions of the operations
+    ops: set[str]  # the names of the TensorFlow ops that the operations' functions use
 
     @property
     def calls_python(self) -> bool:
@@ -125,29 +119,19 @@ def describe_tf_exception(error: BaseException) -> str:
     return describe_exception(error)
 
 
-def _kind_of(dataset: Any) -> str:
-    cls = type(dataset)
-    is_own = cls.__module__.startswith("tensorflow.")
-    return cls.__name__.strip("_").removesuffix("Dataset") if is_own else cls.__qualname__ + " "
-
-
-def _function_of(dataset: Any) -> Any:
-    return getattr(dataset, _WITH_FUNCTION[_kind_of(dataset)][1])
-
-
 def _operations(stage: str, dataset: Any, given: Any) -> Iterator[Operation]:
-    """From the last to the first."""
+    """The operations that lead from `given` to `dataset`, last first."""
     while dataset is not given:
-        kind, inputs = _kind_of(dataset), dataset._inputs()
+        kind, inputs = internals.kind_of(dataset), internals.inputs_of(dataset)
         if kind in _WITH_FUNCTION:
-            yield Operation(_WITH_FUNCTION[kind][0], stage, dataset)
+            yield Operation(_WITH_FUNCTION[kind], stage, dataset)
         elif kind == "IgnoreErrors":
             yield Operation("ignore_errors", stage, dataset)
         elif kind == "Unbatch":
             yield Operation("unbatch", stage, dataset)
-            inputs = inputs[0]._input_dataset._inputs()  # past two datasets of `unbatch`'s own
+            inputs = internals.before_unbatch(dataset)
         elif kind == "Zip":
-            inputs = [each for each in inputs if _kind_of(each) != "Random"]
+            inputs = [each for each in inputs if internals.kind_of(each) != "Random"]
             if len(inputs) != 1:
                 raise NotRowWise(f"{stage} uses `zip` or `enumerate`")
             yield Operation("seeds", stage, dataset)
@@ -160,7 +144,10 @@ def _operations(stage: str, dataset: Any, given: Any) -> Iterator[Operation]:
 
 
 def check_inner_randomness(stage: str, dataset: Any, given: Any) -> None:
-    """Under a global seed, a dataset that is made for each example draws the same for them all."""
+    """Refuses a random dataset that is made anew for each example.
+
+    Under a global seed it would draw the same numbers for every example.
+    """
     if dataset is given:
         return
     if any(map(_RANDOM_DATASETS.fullmatch, _ops_in(dataset))):
@@ -169,15 +156,15 @@ def check_inner_randomness(stage: str, dataset: Any, given: Any) -> None:
             "has unseeded randomness. Made repeatable, it would draw the same for every example.\n"
             "Use `tf.random.shuffle` or `tf.random.uniform` on tensors there."
         )
-    for each in dataset._inputs():
+    for each in internals.inputs_of(dataset):
         check_inner_randomness(stage, each, given)
 
 
 def _ops_in(dataset: Any) -> set[str]:
     """The ops in the dataset's function, and in all that it calls."""
-    if _kind_of(dataset) not in _WITH_FUNCTION:
+    if internals.kind_of(dataset) not in _WITH_FUNCTION:
         return set()
-    graph = _function_of(dataset).function.graph.as_graph_def()
+    graph = internals.traced_function(dataset).function.graph.as_graph_def()
     called = (function.node_def for function in graph.library.function)
     return {node.op for node in itertools.chain(graph.node, *called)}
 
@@ -187,8 +174,6 @@ def _checked_ops(stage: str, operations: Sequence[Operation]) -> set[str]:
     for op in sorted(ops - _PYTHON_OPS):
         if _RANDOM_OPS.fullmatch(op):
             raise NotRowWise(f"{stage} draws random numbers with the stateful op {op}")
-        if getattr(op_def_registry.get(op), "is_stateful", False) and not _HARMLESS_OPS.fullmatch(
-            op
-        ):
+        if internals.is_stateful(op) and not _HARMLESS_OPS.fullmatch(op):
             raise NotRowWise(f"{stage} keeps state with the op {op}")
     return ops
