@@ -34,11 +34,6 @@ def python_values(column: Column) -> list[Any]:
     return column.to_pylist(maps_as_pydicts="lossy" if "map<" in str(column.type) else None)
 
 
-def plain_name(name: str) -> str:
-    """What `Source Text` and `source_text` have in common."""
-    return "_".join(str(name).lower().split())
-
-
 def columns_of(examples: Sequence[Mapping[str, Any]]) -> dict[str, Column]:
     names = dict.fromkeys(itertools.chain.from_iterable(examples))
     return {name: [example.get(name, ABSENT) for example in examples] for name in names}
@@ -46,13 +41,16 @@ def columns_of(examples: Sequence[Mapping[str, Any]]) -> dict[str, Column]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Batch:
-    """Shuffle keys, random numbers and error messages all come from the places kept here."""
+    """Examples as columns, with the place (file and offset) of the record that each came from.
+
+    Shuffle keys, random numbers and error messages are all derived from these places.
+    """
 
     columns: Mapping[str, Column]
     files: np.ndarray  # the position of each example's file in its split
     offsets: np.ndarray  # the byte offset or row of its record in that file
-    identities: Hashes  # of both, and of which output of the record the example is
-    # The names came from a table's header, so that case and spacing do not tell columns apart.
+    identities: Hashes  # hashes of the place, which differ among the examples of one record
+    # Whether the names came from a table's header: see `spellings`.
     has_header_names: bool = False
 
     @classmethod
@@ -80,18 +78,13 @@ class Batch:
     def column(self, name: str) -> Column:
         return self.columns[name] if name in self.columns else [ABSENT] * len(self)
 
-    def spellings_of(self, name: str) -> list[str]:
-        """The other names that the column has here."""
-        others = (each for each in self.columns if each != name and self.has_header_names)
-        return [each for each in others if plain_name(each) == plain_name(name)]
-
     def hint_for(self, name: str) -> str:
         """What to add to the message that a field is missing."""
         if name in self.columns:
             return ""
         if not self.has_header_names:
             return f". {suggest(name, self.columns)}"
-        # Not listed, since they are a row of the user's data if the file has no header.
+        # The names are not listed: if the file has no header, they are a row of private data.
         near = "".join(f" Did you mean {each!r}?" for each in nearest(name, self.columns))
         return f".{near} If the file has no header, set `columns` on the source."
 
@@ -108,7 +101,7 @@ class Batch:
         return dataclasses.replace(self, columns=columns)
 
     def take(self, rows: np.ndarray) -> Self:
-        """These rows, uncounted. Steps drop and add examples through the Ledger instead."""
+        """These rows. Nothing is counted, so a step that drops rows must use the Ledger."""
         columns = {name: _take(column, rows) for name, column in self.columns.items()}
         places = self.files[rows], self.offsets[rows], self.identities[rows]
         return type(self)(columns, *places, self.has_header_names)

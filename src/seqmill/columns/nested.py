@@ -29,8 +29,9 @@ class NestedFields:
         paths = [self.fields.get(name, name) for name in columns]
         return frozenset([*paths, *(path.partition(".")[0] for path in paths)])
 
-    def named(self, batch: Batch, columns: frozenset[str] | None) -> Batch:
-        # Other paths are followed when they are used, since a step may change the object first.
+    def with_aliases(self, batch: Batch, columns: frozenset[str] | None) -> Batch:
+        # A path that is not in `fields` is followed by the step that uses it, since an earlier
+        # step may change the object.
         wanted = self.fields if columns is None else sorted(columns)
         names = [name for name in wanted if name in self.fields or name in batch.columns]
         return _with_nested(batch, {name: self.fields.get(name, name) for name in names})
@@ -42,7 +43,7 @@ def with_paths(batch: Batch, names: Iterable[str]) -> Batch:
 
 
 def written_inside(batch: Batch, path: str, column: Column) -> dict[str, Column]:
-    """The outer column with new values at this path; nothing if the path leads nowhere."""
+    """For the path `a.b`, column `a` with each `b` replaced. Empty if there is no such path."""
     key, *steps = str(path).split(".")  # a user's function may return keys of any type
     if not steps or path in batch.columns or key not in batch.columns:
         return {}
@@ -91,7 +92,7 @@ def _with_nested(batch: Batch, paths: Mapping[str, str]) -> Batch:
 def names_to_suggest(
     present: Iterable[str], keys: frozenset[str] | None, found: Container[str], rows: int
 ) -> dict[str, Column]:
-    """Where a key was not found, empty columns for the unread ones, so that errors offer them."""
+    """If a key is missing, empty columns for the unread keys, so that errors can suggest them."""
     if keys is None or all(key in found for key in keys):
         return {}
     return {name: [ABSENT] * rows for name in present if name not in keys}

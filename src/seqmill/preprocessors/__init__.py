@@ -5,7 +5,8 @@ from typing import Any
 
 from seqmill.errors import SpecError
 from seqmill.preprocessors.base import Preprocessor
-from seqmill.preprocessors.batch_functions import ROW_COLUMN, MapBatches
+from seqmill.preprocessors.batch_functions import ROW_COLUMN as ROW_COLUMN
+from seqmill.preprocessors.batch_functions import MapBatches
 from seqmill.preprocessors.cleaning import Normalize, Strip
 from seqmill.preprocessors.documents import SplitDocuments
 from seqmill.preprocessors.filters import FilterLength, FilterLengthRatio, FilterPattern
@@ -43,34 +44,6 @@ PREPROCESSOR_TYPES: dict[str, type[Preprocessor]] = {
     "wsc_simple": WscSimple,
     "squad": Squad,
 }
-
-__all__ = [
-    "PREPROCESSOR_TYPES",
-    "ROW_COLUMN",
-    "Filter",
-    "FilterLength",
-    "FilterLengthRatio",
-    "FilterPattern",
-    "Glue",
-    "Map",
-    "MapBatches",
-    "MapLabels",
-    "Normalize",
-    "Preprocessor",
-    "Rekey",
-    "SplitDocuments",
-    "Squad",
-    "Strip",
-    "Summarize",
-    "SuperGlue",
-    "Template",
-    "TfData",
-    "TfTransform",
-    "Translate",
-    "WscSimple",
-    "as_preprocessor",
-]
-
 
 _BUILT_IN_HERE = {
     *("tokenize", "tokenize_and_append_eos", "CacheDatasetPlaceholder"),

@@ -28,7 +28,7 @@ class Preprocessor(abc.ABC):
         return None
 
     def columns_behind(self, after: frozenset[str] | None) -> frozenset[str] | None:
-        """As `columns_needed`, less those that only go into columns which nothing asks for."""
+        """The columns from which those in `after` are made, without the step's other inputs."""
         return self.columns_needed(after)
 
     def opened_files(self) -> tuple[Location, ...]:
@@ -37,7 +37,7 @@ class Preprocessor(abc.ABC):
 
     @property
     def library_versions(self) -> dict[str, str]:
-        """What else decides the step's results. A change rebuilds the task; readers ignore it."""
+        """The versions of libraries that decide the results. A change rebuilds the task."""
         return {}
 
     def artifacts(self) -> Mapping[str, bytes]:

@@ -46,7 +46,7 @@ class MapBatches(FunctionStep):
         return self._replace(batch, ledger, made.offsets, made.columns)
 
     def _result(self, group: Batch, rows: np.ndarray, salt: int) -> Batch:
-        """What the function makes of these rows. Each offset is the row of the example's parent."""
+        """The function's examples. Their `offsets` hold the row that each was made from."""
         table, seeds = self._table(group), mix(group.identities, salt)
         try:
             made = _columns_in(self._call(table, seeds))
@@ -121,7 +121,7 @@ def _rows_by_types(batch: Batch) -> list[np.ndarray]:
 
 
 def _types_of(column: list[Any]) -> list[type]:
-    """Nulls go with the first value, so that the function gets no column of Arrow's null type."""
+    """Each value's type. A null takes the first value's, so that nulls form no group alone."""
     types = list(map(type, column))
     first = next(each for each in types if each not in _NO_VALUE)
     return [first if each in _NO_VALUE else each for each in types]

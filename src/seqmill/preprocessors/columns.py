@@ -14,6 +14,7 @@ from seqmill.columns.batch import Batch, Column, python_values
 from seqmill.columns.casting import TEXT, kind_of
 from seqmill.columns.ledger import Ledger
 from seqmill.columns.nested import with_paths, written_inside
+from seqmill.columns.spellings import other_spellings
 from seqmill.options import OneOrMore, options
 from seqmill.preprocessors.base import Preprocessor
 
@@ -40,7 +41,7 @@ class ColumnStep(Preprocessor):
         return None if after is None else after.difference(self.writes).union(self.read_for(after))
 
     def read_for(self, wanted: Collection[str]) -> Collection[str]:
-        """Those of `reads` on which these columns depend."""
+        """The columns that the step reads in order to give the wanted ones."""
         return self.reads
 
 
@@ -58,19 +59,24 @@ class NamedColumnsStep(ColumnStep):
 def updated(batch: Batch, columns: Mapping[str, Column]) -> Batch:
     """Writes each column under all its spellings, or into the object that its path reaches."""
     for name, column in columns.items():
-        others = (each for each in batch.spellings_of(name) if each not in columns)
+        others = (each for each in other_spellings(batch, name) if each not in columns)
         written = written_inside(batch, name, column) or dict.fromkeys([name, *others], column)
         batch = batch.with_columns({**batch.columns, **written})
     return batch
 
 
 def read_as(batch: Batch, ledger: Ledger, types: Mapping[str, pa.DataType]) -> tuple[Batch, Arrays]:
-    """The good rows, and these of their columns as these types.
+    """The batch without its bad rows, and the named columns converted to their types.
 
     The batch keeps its own values, so that reading a number as text does not make it text.
     """
     found = with_paths(batch, types).columns
-    spelt = {name: _spelt(found[name]) for name in types if types[name] == TEXT and name in found}
+    spelt = {
+        name: _numbers_as_text(found[name])
+        for name in types
+        if types[name] == TEXT and name in found
+    }
+    # Row numbers stand in for the identities, to show which rows the ledger kept.
     numbers = np.arange(len(batch), dtype=np.uint64)
     numbered = dataclasses.replace(batch, columns={**found, **spelt}, identities=numbers)
     good = ledger.require(numbered, types)
@@ -82,7 +88,7 @@ def read_texts(batch: Batch, ledger: Ledger, names: Iterable[str]) -> tuple[Batc
     return read_as(batch, ledger, dict.fromkeys(names, TEXT))
 
 
-def _spelt(column: Column) -> Column:
+def _numbers_as_text(column: Column) -> Column:
     """Numbers and booleans as Python's `str` writes them. Arrow's own way differs."""
     if isinstance(column, list):
         if set(map(type, column)) == {str}:

@@ -15,10 +15,10 @@ from seqmill.errors import SpecError
 from seqmill.options import options
 from seqmill.preprocessors.columns import NamedColumnsStep, read_texts
 
-Unit = Literal["characters", "words", "bytes"]
+LengthUnit = Literal["characters", "words", "bytes"]
 
 
-def _lengths(texts: pa.Array, unit: Unit) -> np.ndarray:
+def _lengths(texts: pa.Array, unit: LengthUnit) -> np.ndarray:
     if unit == "words":
         trimmed = pc.utf8_trim_whitespace(texts)
         pieces = pc.list_value_length(pc.utf8_split_whitespace(trimmed))
@@ -33,7 +33,7 @@ class FilterLength(NamedColumnsStep):
     _: dataclasses.KW_ONLY
     minimum: pydantic.NonNegativeInt = 0
     maximum: pydantic.NonNegativeInt | None = None
-    unit: Unit = "characters"
+    unit: LengthUnit = "characters"
 
     def __post_init__(self) -> None:
         if self.maximum is None and not self.minimum:
@@ -57,7 +57,7 @@ class FilterLengthRatio(NamedColumnsStep):
 
     maximum: Annotated[float, pydantic.Field(ge=1, allow_inf_nan=False)]
     _: dataclasses.KW_ONLY
-    unit: Unit = "characters"
+    unit: LengthUnit = "characters"
 
     def __post_init__(self) -> None:
         if len(set(self.columns)) < 2:
@@ -66,7 +66,7 @@ class FilterLengthRatio(NamedColumnsStep):
     def apply(self, batch: Batch, ledger: Ledger, salt: int) -> Batch:
         batch, texts = read_texts(batch, ledger, self.columns)
         lengths = np.array([_lengths(each, self.unit) for each in texts.values()])
-        # Dividing keeps a ratio that equals the limit, which a rounded product might not.
+        # Not `longest > maximum * shortest`, whose rounding can drop a ratio right at the limit.
         with np.errstate(divide="ignore", invalid="ignore"):
             uneven = lengths.max(axis=0) / lengths.min(axis=0) > self.maximum
         return ledger.keep(batch, ~uneven, "length ratio")

@@ -3,27 +3,30 @@
 import dataclasses
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from seqmill.columns.batch import Batch, Column, columns_of
 from seqmill.columns.ledger import Ledger
 from seqmill.columns.nested import with_paths
+from seqmill.columns.spellings import alike_in_all_spellings
 from seqmill.errors import RecordError, SpecError
 from seqmill.hashing import mix
 from seqmill.options import Location, OneOrMore, options
 from seqmill.preprocessors.base import Preprocessor
 from seqmill.preprocessors.columns import expanded
 from seqmill.preprocessors.randomness import generators_from
-from seqmill.preprocessors.spellings import alike_in_all_spellings
 from seqmill.user_code.loading import (
     USER_FAILURES,
     UserFunction,
     describe_exception,
     function_name,
 )
+
+T = TypeVar("T")
 
 
 class BadResult(Exception):
@@ -90,15 +93,23 @@ class FunctionStep(Preprocessor):
         batch = with_paths(batch, self.columns)
         return batch.with_columns({name: batch.column(name) for name in self.columns})
 
-    def _results(self, batch: Batch, salt: int) -> Iterator[Any]:
-        """Calls the function on one example after another, as the results are asked for."""
+    def _results(self, batch: Batch, salt: int, convert: Callable[[Any], T]) -> list[T]:
+        """Calls the function on each example, and converts each result before the next call."""
         examples, function = self._shown(batch).examples(), self._bound
         if np.any(np.diff(batch.offsets) == 0):  # the examples of one record share its objects
             examples = list(map(_unshared, examples))
-        if not self._is_random:
-            return (function(example) for example in examples)
-        generators = generators_from(mix(batch.identities, salt))
-        return (function(each, rng=rng) for each, rng in zip(examples, generators, strict=True))
+        if self._is_random:
+            pairs = zip(examples, generators_from(mix(batch.identities, salt)), strict=True)
+            calls = (function(example, rng=rng) for example, rng in pairs)
+        else:
+            calls = (function(example) for example in examples)
+        results: list[T] = []
+        try:
+            for result in calls:
+                results.append(convert(result))
+        except USER_FAILURES as error:
+            raise self._failure(batch, len(results), error) from error
+        return results
 
     def _replace(
         self, batch: Batch, ledger: Ledger, parents: np.ndarray, made: Mapping[str, Column]
@@ -134,25 +145,15 @@ class Map(FunctionStep):
     """Replaces each example by the function's result: a dict, None, or several dicts."""
 
     def apply(self, batch: Batch, ledger: Ledger, salt: int) -> Batch:
-        made: list[Mapping[str, Any]] = []
-        counts: list[int] = []
-        results = self._results(batch, salt)
-        try:
-            for result in results:
-                if type(result) is dict:
-                    made.append(result.copy())  # the function may fill one dict again and again
-                    counts.append(1)
-                else:
-                    several = _examples_in(result)
-                    made += several
-                    counts.append(len(several))
-        except USER_FAILURES as error:
-            raise self._failure(batch, len(counts), error) from error
-        parents = np.repeat(np.arange(len(batch)), np.array(counts, np.int64))
+        results = self._results(batch, salt, _examples_in)
+        parents = np.repeat(np.arange(len(batch)), np.fromiter(map(len, results), np.int64))
+        made = list(itertools.chain.from_iterable(results))
         return self._replace(batch, ledger, parents, columns_of(made))
 
 
 def _examples_in(result: Any) -> list[Mapping[str, Any]]:
+    if type(result) is dict:
+        return [result.copy()]  # the function may fill one dict again and again
     if result is None:
         return []
     examples: list[Mapping[str, Any]] = []
@@ -172,11 +173,5 @@ class Filter(FunctionStep):
     """Keeps the examples for which the function's result is true."""
 
     def apply(self, batch: Batch, ledger: Ledger, salt: int) -> Batch:
-        answers: list[bool] = []
-        results = self._results(batch, salt)
-        try:
-            for result in results:
-                answers.append(bool(result))
-        except USER_FAILURES as error:
-            raise self._failure(batch, len(answers), error) from error
+        answers = self._results(batch, salt, bool)
         return ledger.keep(batch, np.array(answers, bool), self._drop_reason)

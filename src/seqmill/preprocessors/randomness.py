@@ -12,7 +12,7 @@ _STATE_WORDS = 4  # what PCG64 asks its seed sequence for
 
 
 class _ReadyState(ISeedSequence):
-    """Hands over words that are mixed already. NumPy's own mixing costs most of `default_rng`."""
+    """A seed sequence of ready hashes. It skips NumPy's own hashing, which is slow."""
 
     def __init__(self, words: Hashes) -> None:
         self._words = words

@@ -18,7 +18,8 @@ from seqmill.errors import SpecError
 from seqmill.options import options
 from seqmill.preprocessors.columns import Arrays, ColumnStep, joined, read_texts, updated
 
-# A table gives every value as text, which Python would pad with zeros on the right.
+# Formats that are meant for numbers. A table gives numbers as text, so they are parsed first:
+# with the format `05`, Python would turn the text 12 into 12000.
 _FOR_NUMBERS = re.compile(r"^[-+ ]?#?0\d|^[-+]|[bdeEfFgGnoxX%,_]$")
 _INTEGER = re.compile(r"\s*[-+]?\d+\s*")
 

@@ -20,7 +20,7 @@ from seqmill.seqio_import import internals
 from seqmill.seqio_import.steps import RECORD
 from seqmill.sources import TFExampleDataSource
 from seqmill.sources.base import Piece, Split
-from seqmill.sources.blocks import Block
+from seqmill.sources.excerpts import Excerpt
 from seqmill.sources.files import FileDataSource
 from seqmill.sources.line_source import Header, LineDataSource
 from seqmill.sources.lines import Spans
@@ -58,10 +58,10 @@ class _EveryLine(Spans):
     """Keeps blank lines, and lines that are not UTF-8, as TensorFlow does."""
 
     @classmethod
-    def of_block(cls, block: Block, limit: int) -> Self:
-        lines = cls.of_lines(block, limit)
+    def of_excerpt(cls, excerpt: Excerpt, limit: int) -> Self:
+        lines = cls.of_lines(excerpt, limit)
         lines.starts[0] = 0  # TensorFlow keeps a byte order mark
-        if not block.data.endswith(b"\n") and not block.data[lines.starts[-1] :].strip(b"\r"):
+        if not excerpt.data.endswith(b"\n") and not excerpt.data[lines.starts[-1] :].strip(b"\r"):
             return lines[:-1]
         return lines
 
@@ -75,16 +75,16 @@ class _EveryLine(Spans):
 class SeqioLines(_ListedAsInSeqio, LineDataSource):
     """The lines that `tf.data.TextLineDataset` gives."""
 
-    def lines_of(self, block: Block) -> Spans:
-        return _EveryLine.of_block(block, self.max_record_bytes)
+    def lines_of(self, excerpt: Excerpt) -> Spans:
+        return _EveryLine.of_excerpt(excerpt, self.max_record_bytes)
 
     def parse(
         self, lines: Spans, header: Header, columns: frozenset[str] | None, ledger: Ledger
     ) -> Batch:
         records = lines.text().view(pa.large_binary())
-        if b"\r" in lines.block.data:  # TensorFlow removes those inside a line too
+        if b"\r" in lines.excerpt.data:  # TensorFlow removes those inside a line too
             records = pc.replace_substring(records, "\r", "")
-        return Batch.at(lines.block.file, lines.offsets, {RECORD: records})
+        return Batch.at(lines.excerpt.file, lines.offsets, {RECORD: records})
 
 
 @options

@@ -11,19 +11,6 @@ from seqmill.sources.tfexample import TFExampleDataSource
 from seqmill.sources.tsv import TsvDataSource
 from seqmill.sources.whole_files import WholeFileDataSource
 
-__all__ = [
-    "CsvDataSource",
-    "DataSource",
-    "FunctionDataSource",
-    "JsonLinesDataSource",
-    "ParallelDataSource",
-    "ParquetDataSource",
-    "TFExampleDataSource",
-    "TextLineDataSource",
-    "TsvDataSource",
-    "WholeFileDataSource",
-]
-
 SOURCE_TYPES: dict[str, type[DataSource]] = {
     "text": TextLineDataSource,
     "tsv": TsvDataSource,

@@ -5,27 +5,30 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from seqmill.errors import DataError
-from seqmill.sources.blocks import Block, join
+from seqmill.sources.base import in_groups
+from seqmill.sources.excerpts import Excerpt, join
 from seqmill.sources.lines import positions_of
 
 
 class _Cursor:
-    def __init__(self, blocks: Iterator[Block]) -> None:
-        self._blocks = blocks
-        self._bounds = np.zeros(1, np.int64)  # of the lines that are left in the block
+    """Hands out a file's lines, any number at a time."""
+
+    def __init__(self, excerpts: Iterator[Excerpt]) -> None:
+        self._excerpts = excerpts
+        self._bounds = np.zeros(1, np.int64)  # where the lines not yet taken start and end
 
     def available(self) -> int:
         """How many lines can be taken at once; 0 at the end of the file."""
-        if len(self._bounds) == 1 and (block := next(self._blocks, None)):
-            inner = positions_of("\n", block.data[:-1]) + 1
-            self._block, self._bounds = block, np.concatenate([[0], inner, [len(block.data)]])
+        if len(self._bounds) == 1 and (excerpt := next(self._excerpts, None)):
+            inner = positions_of("\n", excerpt.data[:-1]) + 1
+            self._excerpt, self._bounds = excerpt, np.concatenate([[0], inner, [len(excerpt.data)]])
         return len(self._bounds) - 1
 
-    def take(self, rows: int) -> Block:
+    def take(self, rows: int) -> Excerpt:
         start, stop = int(self._bounds[0]), int(self._bounds[rows])
         self._bounds = self._bounds[rows:]
-        file, offset, data = self._block
-        return Block(file, offset + start, data[start:stop])
+        file, offset, data = self._excerpt
+        return Excerpt(file, offset + start, data[start:stop])
 
     def count_rest(self) -> tuple[int, bool]:
         """How many lines are left, and whether all of them are blank."""
@@ -37,24 +40,16 @@ class _Cursor:
 
 
 def align(
-    files: Sequence[Iterator[Block]], names: Sequence[str], size: int
-) -> Iterator[list[Block]]:
+    files: Sequence[Iterator[Excerpt]], names: Sequence[str], size: int
+) -> Iterator[list[Excerpt]]:
     """The same lines of each file, about `size` bytes in all. Raises if one file ends early."""
-    held: list[list[Block]] = []
-    total = 0
-    for blocks in _in_step(files, names):
-        more = sum(len(block.data) for block in blocks)
-        if held and total + more > size:
-            yield list(map(join, zip(*held, strict=True)))
-            held, total = [], 0
-        held.append(blocks)
-        total += more
-    if held:
-        yield list(map(join, zip(*held, strict=True)))
+    steps = _in_step(files, names)
+    for group in in_groups(steps, lambda step: sum(len(each.data) for each in step), size):
+        yield list(map(join, zip(*group, strict=True)))
 
 
-def _in_step(files: Sequence[Iterator[Block]], names: Sequence[str]) -> Iterator[list[Block]]:
-    cursors, shared = [_Cursor(blocks) for blocks in files], 0
+def _in_step(files: Sequence[Iterator[Excerpt]], names: Sequence[str]) -> Iterator[list[Excerpt]]:
+    cursors, shared = [_Cursor(excerpts) for excerpts in files], 0
     while rows := min(cursor.available() for cursor in cursors):
         yield [cursor.take(rows) for cursor in cursors]
         shared += rows
@@ -62,7 +57,7 @@ def _in_step(files: Sequence[Iterator[Block]], names: Sequence[str]) -> Iterator
     if any(extras):
         counts = (f"{name} has {shared + extra}" for name, extra in zip(names, extras, strict=True))
         remedy = "Line N of each file must belong to the same example. Blank lines count too."
-        if all(are_blank):  # not passed over, since a line lost higher up can look the same
+        if all(are_blank):  # still an error: a line lost from the other file looks the same
             remedy += f" The lines after line {shared} are blank: if the rest line up, remove them."
         raise DataError(
             f"parallel files have different numbers of lines: {', '.join(counts)}.\n{remedy}"

@@ -2,8 +2,8 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Literal, TypeVar
 
 import pydantic
 
@@ -11,6 +11,8 @@ from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.options import NOT_IN_DEFINITION, options
 from seqmill.storage import File
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Piece:
     start: int  # in the source's own terms: bytes, rows or row groups
     stop: int
     size: int  # about how many bytes of text it holds, for even work and for progress
-    needs_scan: bool = False  # it cannot be cut blind, so `scan` cuts it inside the job
+    needs_scan: bool = False  # too large, and can only be divided by reading it: see `scan`
     data: bytes | None = None  # content that `scan` has read already and hands on to `read`
     detail: Any = None  # anything else small that `read` needs, such as the header
 
@@ -37,9 +39,10 @@ class Split:
 
 @options
 class DataSource(abc.ABC):
-    """Records in named splits. A problem with the data is a DataError; I/O errors are left alone.
+    """Records in named splits. Bad data raises DataError; I/O errors pass, to be retried.
 
-    What `read` yields, places included, must not depend on how the split was cut.
+    A record's place is its file and its offset there. Neither the records nor their places may
+    depend on how the split was cut into pieces.
     """
 
     version: ClassVar[int] = 1  # raise it when the same options give other records
@@ -70,7 +73,7 @@ class DataSource(abc.ABC):
     def scan(
         self, split: Split, piece: Piece, piece_bytes: int, columns: frozenset[str] | None = None
     ) -> Iterator[Piece]:
-        """Cuts a piece that `needs_scan`, by reading through it. `read` will ask for `columns`."""
+        """Reads through a piece that `needs_scan` to divide it. Only `columns` need be kept."""
         raise NotImplementedError
 
     @abc.abstractmethod
@@ -89,3 +92,18 @@ class DataSource(abc.ABC):
 
     def check_total(self, split: Split, records: int) -> None:  # noqa: B027
         """Raises DataError if the split should not have had this many records."""
+
+
+def in_groups(items: Iterable[T], size_of: Callable[[T], int], most: int) -> Iterator[list[T]]:
+    """Neighbouring items whose sizes add up to at most `most`. A larger item is a group alone."""
+    group: list[T] = []
+    total = 0
+    for item in items:
+        size = size_of(item)
+        if group and total + size > most:
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += size
+    if group:
+        yield group

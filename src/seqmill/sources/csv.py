@@ -13,7 +13,7 @@ from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.errors import RecordError
 from seqmill.options import options
-from seqmill.sources.blocks import Block
+from seqmill.sources.excerpts import Excerpt
 from seqmill.sources.headers import delimiter_hint
 from seqmill.sources.line_source import Header
 from seqmill.sources.lines import SPACE, Spans
@@ -30,23 +30,23 @@ class CsvDataSource(TsvDataSource):
     _: dataclasses.KW_ONLY
     delimiter: Delimiter = ","
 
-    def whole_records(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        return whole_records(blocks, self.delimiter, self.max_record_bytes)
+    def whole_records(self, excerpts: Iterator[Excerpt]) -> Iterator[Excerpt]:
+        return whole_records(excerpts, self.delimiter, self.max_record_bytes)
 
-    def lines_of(self, block: Block) -> Spans:
-        line_feeds = Quotes(block, self.delimiter).unquoted("\n")
-        return Spans.of_lines(block, self.max_record_bytes, line_feeds)
+    def lines_of(self, excerpt: Excerpt) -> Spans:
+        line_feeds = Quotes(excerpt, self.delimiter).unquoted("\n")
+        return Spans.of_lines(excerpt, self.max_record_bytes, line_feeds)
 
-    def delimiters_in(self, block: Block) -> np.ndarray:
-        return Quotes(block, self.delimiter).unquoted(self.delimiter)
+    def delimiters_in(self, excerpt: Excerpt) -> np.ndarray:
+        return Quotes(excerpt, self.delimiter).unquoted(self.delimiter)
 
     def values_of(self, fields: Spans) -> pa.Array:
         quoted = fields.start_with('"')
-        values = Spans(fields.block, fields.starts + quoted, fields.ends - quoted).text()
+        values = Spans(fields.excerpt, fields.starts + quoted, fields.ends - quoted).text()
         if not quoted.any():
             return values
         unescaped = pc.replace_substring(values, '""', '"')
-        if b"\r" in fields.block.data:
+        if b"\r" in fields.excerpt.data:
             unescaped = pc.replace_substring(unescaped, "\r\n", "\n")
         return unescaped if quoted.all() else pc.if_else(quoted, unescaped, values)
 
@@ -61,7 +61,7 @@ class CsvDataSource(TsvDataSource):
         misquoted = self._misquoted(lines)
         for row in misquoted:
             line = lines[row : row + 1]
-            text, place = line.text()[0].as_py(), (line.block.file, int(line.offsets[0]))
+            text, place = line.text()[0].as_py(), (line.excerpt.file, int(line.offsets[0]))
             problem = "text follows the quote that closes a field."
             if "\n" in text:  # a stray quote may have swallowed any number of records
                 raise RecordError(*place, f"{problem}\n{QUOTING_REMEDY}")
@@ -73,8 +73,8 @@ class CsvDataSource(TsvDataSource):
 
     def _misquoted(self, lines: Spans) -> np.ndarray:
         """The rows in which a closing quote is followed by neither a delimiter nor the end."""
-        closings = Quotes(lines.block, self.delimiter).closings()
-        following = np.frombuffer(lines.block.data, np.uint8).take(closings, mode="clip")
+        closings = Quotes(lines.excerpt, self.delimiter).closings()
+        following = np.frombuffer(lines.excerpt.data, np.uint8).take(closings, mode="clip")
         closings = closings[following != ord(self.delimiter)]
         before_end = np.searchsorted(closings, lines.ends)
         return np.flatnonzero(before_end > np.searchsorted(closings, lines.starts))

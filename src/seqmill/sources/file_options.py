@@ -13,7 +13,7 @@ from seqmill.columns.ledger import Ledger
 from seqmill.options import NOT_IN_DEFINITION, options
 from seqmill.sources import streams
 from seqmill.sources.base import Split
-from seqmill.sources.blocks import Block, lines_between, whole_lines
+from seqmill.sources.excerpts import Excerpt, lines_between, whole_lines
 from seqmill.sources.files import shown
 from seqmill.sources.streams import Compression
 from seqmill.storage import File
@@ -65,21 +65,21 @@ class TextFiles(CompressedFiles):
             return chunks
         return streams.to_utf8(chunks, self.encoding, shown(file))
 
-    def blocks(self, chunks: Iterator[bytes], file: int, offset: int = 0) -> Iterator[Block]:
+    def excerpts(self, chunks: Iterator[bytes], file: int, offset: int = 0) -> Iterator[Excerpt]:
         return whole_lines(chunks, file, offset, self.max_record_bytes)
 
-    def blocks_between(
+    def excerpts_between(
         self, split: Split, file: int, start: int, stop: int, data: bytes | None
-    ) -> Iterator[Block]:
+    ) -> Iterator[Excerpt]:
         """The lines that start in this range of a file's text, which `data` may hold already."""
         if data is not None:
-            return self.blocks(streams.at_most(BATCH_BYTES, [data]), file, start)
+            return self.excerpts(streams.at_most(BATCH_BYTES, [data]), file, start)
         return lines_between(split.files[file], file, start, stop, self.max_record_bytes)
 
-    def blocks_to_scan(self, split: Split, file: int, piece_bytes: int) -> Iterator[Block]:
-        """A whole file, in blocks small enough to make even pieces of."""
+    def excerpts_to_scan(self, split: Split, file: int, piece_bytes: int) -> Iterator[Excerpt]:
+        """A whole file, in excerpts small enough to make even pieces of."""
         chunks = streams.at_most(-(-piece_bytes // 4), self.content(split.files[file]))
-        return self.blocks(chunks, file)
+        return self.excerpts(chunks, file)
 
     def locate(self, split: Split, file: int, offset: int) -> str:
         return self.locate_all(split, [(file, offset)])[0]

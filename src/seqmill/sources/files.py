@@ -37,7 +37,7 @@ def real_path(file: File) -> str:
 
 
 def distinct(files: Iterable[File]) -> list[File]:
-    """Resolving links is slow, and only files with the same stamp can be the same file."""
+    """Each file once. Resolving links is slow, so only files with equal stamps are resolved."""
     by_path: dict[str, File] = {}
     for file in files:
         by_path.setdefault(file.path, file)

@@ -37,7 +37,7 @@ class FunctionDataSource(DivisibleDataSource):
     """Calls `dataset_fn(split)`, or `dataset_fn(split, shard)` for each of a split's `shards`.
 
     It returns an iterable of dicts or of Arrow batches, an Arrow table, or a `tf.data.Dataset`.
-    `scan` runs it and hands the records on, so even one shard keeps every worker busy.
+    One worker runs it, in `scan`, and hands the records to the others to be tokenized.
     """
 
     dataset_fn: UserFunction
@@ -110,7 +110,7 @@ class FunctionDataSource(DivisibleDataSource):
         return pack_records(self._pickled_records(split, piece.file), piece.file, piece_bytes)
 
     def _pickled_records(self, split: Split, position: int) -> Iterator[bytes]:
-        """Each is pickled at once, since a generator may change one dict and yield it again."""
+        """Pickles each record as it comes, since a generator may reuse one dict for all."""
         positional, named = self._arguments(split.name, self._shards(split.name)[position])
         row = 0
         try:
@@ -139,7 +139,7 @@ class FunctionDataSource(DivisibleDataSource):
 def _pickled(record: dict[str, Any]) -> bytes:
     try:
         return pickle.dumps(record)
-    except pickle.PicklingError:  # it holds one of the user's classes, which came here by value
+    except pickle.PicklingError:  # a user's class that was shipped here cannot be imported
         import cloudpickle
 
         return cloudpickle.dumps(record)

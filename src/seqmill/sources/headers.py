@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Collection, Iterable
 
-from seqmill.columns.batch import plain_name
+from seqmill.columns.spellings import plain_name
 from seqmill.errors import nearest
 
 DELIMITER_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
@@ -19,7 +19,7 @@ def first_repeated(names: Iterable[str]) -> str | None:
 
 
 def no_wanted_column(header: Collection[str], columns: Collection[str]) -> str:
-    """Lists none of the header, which is a row of the user's data if the file has no header."""
+    """The message does not quote the header, which may really be a row of private data."""
     near = [each for name in sorted(columns) for each in nearest(name, header)]
     return (
         f"the header has none of the task's columns ({', '.join(sorted(columns))})."

@@ -28,7 +28,8 @@ Share = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 class DivisibleDataSource(DataSource):
     """A source that takes `hold_out`. Subclasses give `given_splits` and `records`."""
 
-    labels: ClassVar[frozenset[str]] = frozenset()  # columns that say where a record came from
+    # Columns that only say where a record came from, and so do not decide its split.
+    provenance_columns: ClassVar[frozenset[str]] = frozenset()
 
     _: dataclasses.KW_ONLY
     hold_out: dict[str, Share] = dataclasses.field(default_factory=dict)
@@ -56,10 +57,10 @@ class DivisibleDataSource(DataSource):
     def records(
         self, split: Split, piece: Piece, columns: frozenset[str] | None, ledger: Ledger
     ) -> Iterator[Batch]:
-        """As `read`, but before hold-out, and with each value under one name only."""
+        """As `read`, but before hold-out and `with_aliases`, so that no value is hashed twice."""
 
-    def named(self, batch: Batch, columns: frozenset[str] | None) -> Batch:
-        """The batch with any further names that its values go by."""
+    def with_aliases(self, batch: Batch, columns: frozenset[str] | None) -> Batch:
+        """Adds the other names that a task may use for the batch's columns."""
         return batch
 
     @property
@@ -89,17 +90,17 @@ class DivisibleDataSource(DataSource):
     ) -> Iterator[Batch]:
         is_divided = split.name in self.hold_out
         if is_divided and split.name != max(sorted(self.hold_out), key=self.share):
-            # Blank and bad records have no side. They are counted once, in the largest split.
+            # Blank and bad records belong to no split. Only the largest split counts them.
             ledger = Ledger(skip_bad=ledger.skip_bad)
         for batch in self.records(split, piece, self.columns_to_read(split, columns), ledger):
             if is_divided:
-                batch = self._side(split.name, batch, ledger)
+                batch = self._belonging_to(split.name, batch, ledger)
             if len(batch):
-                yield self.named(batch, columns)
+                yield self.with_aliases(batch, columns)
 
-    def _side(self, split: str, batch: Batch, ledger: Ledger) -> Batch:
+    def _belonging_to(self, split: str, batch: Batch, ledger: Ledger) -> Batch:
         by = frozenset(self.hold_out_by)
-        deciding = with_paths(self.named(batch, by), by) if by else batch
+        deciding = with_paths(self.with_aliases(batch, by), by) if by else batch
         problems = {
             row: f"field {name!r} of `hold_out_by` is missing or null{deciding.hint_for(name)}"
             for name in self.hold_out_by
@@ -108,7 +109,7 @@ class DivisibleDataSource(DataSource):
         }
         # A sum ignores the order of the fields, so both directions of a pair get one hash.
         hashes = np.zeros(len(batch), np.uint64)
-        for name in self.hold_out_by or batch.columns.keys() - self.labels:
+        for name in self.hold_out_by or batch.columns.keys() - self.provenance_columns:
             hashes += _hash_column(deciding.column(name))
         hashes = np.delete(hashes, list(problems))
         batch = ledger.reject_rows(batch, problems, "no field to hold out by")
@@ -126,7 +127,7 @@ def _hash_column(column: Column) -> Hashes:
 
 
 def _hash_value(value: Any) -> int:
-    """Depends on neither the names of fields nor the file format. Empty values count nothing."""
+    """A hash that ignores the names of fields and the file format. Empty values give 0."""
     if isinstance(value, bytes):
         return xxhash.xxh3_64_intdigest(value) if value else 0
     if value is None or value is ABSENT or (isinstance(value, float) and math.isnan(value)):

@@ -36,13 +36,13 @@ class JsonLinesDataSource(NestedFields, LineDataSource):
             values = _decode_all(texts, keys)
         except (msgspec.DecodeError, RecursionError):
             objects = [
-                _decode_alone(text, keys, lines.block.file, offset, ledger)
+                _decode_alone(text, keys, lines.excerpt.file, offset, ledger)
                 for text, offset in zip(texts, offsets.tolist(), strict=True)
             ]
             offsets = offsets[np.array([each is not None for each in objects])]
             values = columns_of([each for each in objects if each is not None])
         values = names_to_suggest(_first_keys(texts), keys, values, len(offsets)) | values
-        return Batch.at(lines.block.file, offsets, values)
+        return Batch.at(lines.excerpt.file, offsets, values)
 
 
 def _decode_all(texts: list[bytes], keys: frozenset[str] | None) -> dict[str, Column]:
@@ -76,7 +76,7 @@ def _first_keys(texts: list[bytes]) -> Iterator[str]:
 def _decode_alone(
     text: bytes, keys: frozenset[str] | None, file: int, offset: int, ledger: Ledger
 ) -> dict[str, Any] | None:
-    """Python's parser takes the NaN and lone surrogates that Python writes in any field."""
+    """The slow way, with Python's parser: it accepts NaN, and lone surrogates in unused fields."""
     try:
         record = json.loads(text.decode())
         if isinstance(record, dict):
@@ -97,7 +97,7 @@ def _decode_alone(
 
 
 def _refuse_plain_json(first_line: bytes, file: int) -> None:
-    """Skipping its broken lines would keep a few objects by chance, so it is never skipped."""
+    """Fails even under `on_bad_record: skip`, which would keep only a few objects of the file."""
     if _ARRAY_OF_OBJECTS.match(first_line):
         kind, program = "a JSON array", ".[]"
     elif first_line.strip() == b"{":

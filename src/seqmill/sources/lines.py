@@ -1,4 +1,4 @@
-"""Finds and checks the lines of a block, all at once."""
+"""Finds and checks the lines of an excerpt, all at once."""
 
 import dataclasses
 from typing import Self
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqmill.columns.casting import TEXT
-from seqmill.sources.blocks import Block, too_long
+from seqmill.sources.excerpts import Excerpt, too_long
 
 SPACE = " \t\r\v\f"
 
@@ -18,7 +18,7 @@ def positions_of(character: str, data: bytes) -> np.ndarray:
 
 
 def is_text(data: bytes) -> bool:
-    """Whether the bytes are UTF-8 without a NUL, which is what gives UTF-16 away."""
+    """Whether the bytes are UTF-8 and hold no NUL. UTF-16 is often valid UTF-8 but for its NULs."""
     try:
         _between(data, np.array([0, len(data)])).validate(full=True)
     except pa.ArrowInvalid:
@@ -33,42 +33,42 @@ def _between(data: bytes, offsets: np.ndarray) -> pa.Array:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Spans:
-    """Lines or fields, as ranges of a block's bytes that are in order and do not overlap."""
+    """Lines or fields, as ranges of an excerpt's bytes that are in order and do not overlap."""
 
-    block: Block
+    excerpt: Excerpt
     starts: np.ndarray
     ends: np.ndarray
 
     @classmethod
-    def of_lines(cls, block: Block, limit: int, line_feeds: np.ndarray | None = None) -> Self:
-        """The block's lines without their endings. Given `line_feeds`, only those end one."""
-        ends = positions_of("\n", block.data) if line_feeds is None else line_feeds
-        if not block.data.endswith(b"\n"):
-            ends = np.append(ends, len(block.data))
-        starts = np.append(block.first, ends[:-1] + 1)
-        content = np.frombuffer(block.data, np.uint8)
+    def of_lines(cls, excerpt: Excerpt, limit: int, line_feeds: np.ndarray | None = None) -> Self:
+        """The excerpt's lines without their endings. Given `line_feeds`, only those end one."""
+        ends = positions_of("\n", excerpt.data) if line_feeds is None else line_feeds
+        if not excerpt.data.endswith(b"\n"):
+            ends = np.append(ends, len(excerpt.data))
+        starts = np.append(excerpt.first, ends[:-1] + 1)
+        content = np.frombuffer(excerpt.data, np.uint8)
         for _ in range(2):  # a CSV writer on a text-mode file on Windows ends lines with CR CR LF
             ends = ends - ((ends > starts) & (content[ends - 1] == ord("\r")))
         for start in starts[ends - starts > limit]:
-            raise too_long(block.file, block.offset + int(start), limit)
-        return cls(block, starts, ends)
+            raise too_long(excerpt.file, excerpt.offset + int(start), limit)
+        return cls(excerpt, starts, ends)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.block, self.starts[rows], self.ends[rows])
+        return type(self)(self.excerpt, self.starts[rows], self.ends[rows])
 
     @property
     def offsets(self) -> np.ndarray:
         """Where the spans start in the file. The first line's place is 0, even after a BOM."""
-        return np.where(self.starts == self.block.first, 0, self.starts) + self.block.offset
+        return np.where(self.starts == self.excerpt.first, 0, self.starts) + self.excerpt.offset
 
     def text(self) -> pa.Array:
-        """The spans' content. It is valid UTF-8 only where `not_text` says so."""
+        """The spans' content, unchecked: `not_text` finds the spans that are not UTF-8."""
         if not len(self):
             return pa.array([], TEXT)
-        with_gaps = _between(self.block.data, np.column_stack([self.starts, self.ends]).ravel())
+        with_gaps = _between(self.excerpt.data, np.column_stack([self.starts, self.ends]).ravel())
         return with_gaps.take(np.arange(0, len(with_gaps), 2))
 
     def to_bytes(self) -> list[bytes]:
@@ -77,14 +77,14 @@ class Spans:
     def start_with(self, characters: str) -> np.ndarray:
         table = np.zeros(256, bool)
         table[list(characters.encode())] = True
-        first = np.frombuffer(self.block.data, np.uint8).take(self.starts, mode="clip")
+        first = np.frombuffer(self.excerpt.data, np.uint8).take(self.starts, mode="clip")
         return table[first] & (self.ends > self.starts)
 
     def blank(self) -> np.ndarray:
         return self.match(f"[{SPACE}]*", SPACE) | (self.ends == self.starts)
 
     def match(self, pattern: str, first_characters: str) -> np.ndarray:
-        """A mask of the spans that match whole. The first character rules most out cheaply."""
+        """Which spans match whole. For speed, only those with a possible start are tried."""
         matches = self.start_with(first_characters)
         if matches.any():
             candidates = self[matches].text().view(pa.large_binary())
@@ -92,6 +92,6 @@ class Spans:
         return matches
 
     def not_text(self) -> np.ndarray:
-        if is_text(self.block.data):
+        if is_text(self.excerpt.data):
             return np.zeros(len(self), bool)
         return np.array([not is_text(line) for line in self.to_bytes()], bool)

@@ -6,20 +6,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from seqmill.columns.batch import BATCH_BYTES
-from seqmill.sources.base import Piece
+from seqmill.sources.base import Piece, in_groups
 
 
 def pack_records(records: Iterable[bytes], shard: int, piece_bytes: int) -> Iterator[Piece]:
-    """At least one piece. Each starts and stops at the number of a record in the shard."""
-    held: list[bytes] = []
-    start = size = 0
-    for record in records:
-        if held and size + len(record) > piece_bytes:
-            yield Piece(shard, start, start + len(held), size, data=pickle.dumps(held))
-            held, start, size = [], start + len(held), 0
-        held.append(record)
-        size += len(record)
-    yield Piece(shard, start, start + len(held), size, data=pickle.dumps(held))
+    """At least one piece. Its `start` and `stop` count records from the start of the shard."""
+    start = 0
+    for group in in_groups(records, len, piece_bytes):
+        yield Piece(
+            shard, start, start + len(group), sum(map(len, group)), data=pickle.dumps(group)
+        )
+        start += len(group)
+    if not start:
+        yield Piece(shard, 0, 0, 0, data=pickle.dumps([]))
 
 
 def unpack_records(piece: Piece) -> Iterator[tuple[np.ndarray, list[bytes]]]:

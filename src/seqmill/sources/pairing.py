@@ -52,7 +52,10 @@ def pair_up(patterns: Mapping[str, Location], split: str) -> list[dict[str, File
 
 
 def _by_stem(files: Sequence[File], pattern: Location) -> dict[str, File]:
-    """Sorting would not do: a.en comes before a.extra.en, but a.fr after a.extra.fr."""
+    """The files by the text that the glob's wildcards stand for.
+
+    Pairing sorted lists would not do: a.en sorts before a.extra.en, but a.fr after a.extra.fr.
+    """
     written = os.path.normpath(pattern.written)
     wildcards = [position for position, each in enumerate(written) if each in "*?[]"]
     head, tail = len(pattern) - len(written) + wildcards[0], len(written) - wildcards[-1] - 1

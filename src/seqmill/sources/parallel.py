@@ -17,7 +17,7 @@ from seqmill.errors import SpecError
 from seqmill.options import Location, OneOrMore, options
 from seqmill.sources.alignment import align
 from seqmill.sources.base import Piece, Split
-from seqmill.sources.blocks import Block
+from seqmill.sources.excerpts import Excerpt
 from seqmill.sources.file_options import TextFiles
 from seqmill.sources.files import SPLITS_OPTION, real_path, shown
 from seqmill.sources.hold_out import DivisibleDataSource
@@ -49,10 +49,10 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
     """Each split gives a file for each column, or lists several such groups of files.
 
     A record's place is that of its line in its group's first file. A piece is a whole group, or
-    else has each file's range of bytes as detail.
+    else its `detail` lists the range of bytes to read from each file.
     """
 
-    labels: ClassVar[frozenset[str]] = frozenset({"src_lang", "tgt_lang"})
+    provenance_columns: ClassVar[frozenset[str]] = frozenset({"src_lang", "tgt_lang"})
 
     split_to_filepattern: dict[str, Groups] = SPLITS_OPTION
     _: dataclasses.KW_ONLY
@@ -79,7 +79,7 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
         return tuple(self.split_to_filepattern)
 
     def _roles(self, split: str) -> list[str]:
-        """What each file of a group is, in the order in which they are listed."""
+        """The column (or `index`) of each file of a group, in the order of `list_files`."""
         keys = self.split_to_filepattern[self.origin(split)][0]
         return sorted(keys, key=lambda key: (key == INDEX, key))
 
@@ -106,7 +106,7 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
         }
 
     def locate_all(self, split: Split, places: Sequence[tuple[int, int]]) -> list[str]:
-        """A whole record has the place of its first file, though the fault may be in another."""
+        """Also names the other files of the group, since the fault may be in one of them."""
         located = super().locate_all(split, places)
         for number, (file, _) in enumerate(places):
             if file % len(self._roles(split.name)) == 0:
@@ -125,32 +125,34 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
     ) -> Iterator[Piece]:
         group, copies = self._group(split, piece.file), 1 + self.both_directions
         piece_bytes = -(-piece_bytes // copies)
-        files = [self.blocks_to_scan(split, each, -(-piece_bytes // len(group))) for each in group]
+        files = [
+            self.excerpts_to_scan(split, each, -(-piece_bytes // len(group))) for each in group
+        ]
         is_plain = all(map(self.is_plain, group.values()))
-        for blocks in align(files, list(map(shown, group.values())), piece_bytes):
-            data = None if is_plain else b"".join(block.data for block in blocks)
-            ranges = [(block.offset, block.end) for block in blocks]
-            size = sum(len(block.data) for block in blocks) * copies
+        for excerpts in align(files, list(map(shown, group.values())), piece_bytes):
+            data = None if is_plain else b"".join(excerpt.data for excerpt in excerpts)
+            ranges = [(excerpt.offset, excerpt.end) for excerpt in excerpts]
+            size = sum(len(excerpt.data) for excerpt in excerpts) * copies
             yield Piece(piece.file, *ranges[0], size, data=data, detail=ranges)
 
-    def _blocks_by_file(self, split: Split, piece: Piece) -> Iterator[Iterator[Block]]:
+    def _excerpts_by_file(self, split: Split, piece: Piece) -> Iterator[Iterator[Excerpt]]:
         taken = 0
         for number, (position, file) in enumerate(self._group(split, piece.file).items()):
             if piece.detail is None:
-                yield self.blocks(self.content(file), position)
+                yield self.excerpts(self.content(file), position)
                 continue
             start, stop = piece.detail[number]
             data = piece.data and piece.data[taken : taken + stop - start]
             taken += stop - start
-            yield self.blocks_between(split, position, start, stop, data)
+            yield self.excerpts_between(split, position, start, stop, data)
 
     def records(
         self, split: Split, piece: Piece, columns: frozenset[str] | None, ledger: Ledger
     ) -> Iterator[Batch]:
         group = list(self._group(split, piece.file).values())
-        files = list(self._blocks_by_file(split, piece))
-        for blocks in align(files, list(map(shown, group)), BATCH_BYTES):
-            batch = self._batch(dict(zip(self._roles(split.name), blocks, strict=True)), ledger)
+        files = list(self._excerpts_by_file(split, piece))
+        for excerpts in align(files, list(map(shown, group)), BATCH_BYTES):
+            batch = self._batch(dict(zip(self._roles(split.name), excerpts, strict=True)), ledger)
             if self.languages and INDEX not in self._roles(split.name):
                 codes = [pa.scalar(language_of(file, self.languages), TEXT) for file in group]
                 source, target = (pa.repeat(code, len(batch)) for code in codes)
@@ -159,15 +161,17 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
                 )
             yield batch
 
-    def _batch(self, blocks: Mapping[str, Block], ledger: Ledger) -> Batch:
-        lines = {role: Spans.of_lines(each, self.max_record_bytes) for role, each in blocks.items()}
+    def _batch(self, excerpts: Mapping[str, Excerpt], ledger: Ledger) -> Batch:
+        lines = {
+            role: Spans.of_lines(each, self.max_record_bytes) for role, each in excerpts.items()
+        }
         sides = [role for role in lines if role != INDEX]
         kept = ~np.logical_or.reduce([lines[role].blank() for role in sides])
         ledger.drop("blank side", int(np.count_nonzero(~kept)))
         for each in lines.values():
             not_text = each.not_text() & kept
             for offset in each.offsets[not_text]:
-                self.reject_encoding(each.block.file, offset, ledger)
+                self.reject_encoding(each.excerpt.file, offset, ledger)
             kept &= ~not_text
         columns: dict[str, Column] = {}
         if INDEX in lines:
@@ -175,7 +179,7 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
             kept[kept] = declared
         columns |= {role: lines[role][kept].text() for role in sides}
         first = lines[sides[0]]
-        return Batch.at(first.block.file, first.offsets[kept], columns)
+        return Batch.at(first.excerpt.file, first.offsets[kept], columns)
 
     def _languages_in(self, index: Spans, ledger: Ledger) -> tuple[dict[str, Column], np.ndarray]:
         """The languages of the index's good lines, and a mask of those lines."""
@@ -187,7 +191,7 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
         problem = "expected two language codes, such as `en de`"
         problem += ", both listed in `languages`." if self.languages else "."
         for offset in index.offsets[~good]:
-            ledger.reject(index.block.file, offset, "bad language pair", problem, "Fix the line")
+            ledger.reject(index.excerpt.file, offset, "bad language pair", problem, "Fix the line")
         return {name: column.filter(good) for name, column in columns.items()}, good
 
     def read(

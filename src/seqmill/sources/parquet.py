@@ -15,23 +15,25 @@ from seqmill.columns.nested import NestedFields, names_to_suggest
 from seqmill.errors import DataError
 from seqmill.options import options
 from seqmill.ragged import offsets_of
-from seqmill.sources.base import Piece, Split
+from seqmill.sources.base import Piece, Split, in_groups
 from seqmill.sources.files import FileDataSource, shown
 from seqmill.sources.streams import TYPICAL_COMPRESSION_RATIO
 from seqmill.storage import File
 
 _ALL_GROUPS = -1
-_SUMMARY_FILES = ("/_metadata", "/_common_metadata")  # of a folder; they hold no rows
+_SUMMARY_FILES = ("/_metadata", "/_common_metadata")  # they describe a folder, and hold no rows
 _MOST_BATCH_ROWS = 4096  # a dictionary-encoded column is far larger than its stated size
 _BUFFER_BYTES = 8 << 20
 
 
 @options
 class ParquetDataSource(NestedFields, FileDataSource):
-    """A piece is a run of row groups, or rows that `scan` took from a group too large for one."""
+    """A piece is several row groups, or some rows of a group that `scan` had to divide."""
 
     # pandas saves the row numbers of a shuffled or filtered frame under these names.
-    labels: ClassVar[frozenset[str]] = frozenset(f"__index_level_{n}__" for n in range(8))
+    provenance_columns: ClassVar[frozenset[str]] = frozenset(
+        f"__index_level_{n}__" for n in range(8)
+    )
 
     def list_files(self, split: str) -> list[File]:
         files = super().list_files(split)
@@ -47,12 +49,10 @@ class ParquetDataSource(NestedFields, FileDataSource):
                 continue
             with _opened(file) as parquet:
                 sizes = [group.total_byte_size for group in _groups(parquet)]
-            start, total = 0, 0
-            for stop, size in enumerate(sizes, 1):
-                total += size
-                if stop == len(sizes) or total + sizes[stop] > piece_bytes:
-                    yield Piece(position, start, stop, total, needs_scan=total > 2 * piece_bytes)
-                    start, total = stop, 0
+            for groups in in_groups(range(len(sizes)), sizes.__getitem__, piece_bytes):
+                start, stop = groups[0], groups[-1] + 1
+                total = sum(sizes[start:stop])
+                yield Piece(position, start, stop, total, needs_scan=total > 2 * piece_bytes)
 
     def scan(
         self, split: Split, piece: Piece, piece_bytes: int, columns: frozenset[str] | None = None
@@ -107,7 +107,7 @@ def _rows(
 
 
 def _without_views(rows: pa.RecordBatch) -> pa.RecordBatch:
-    """Arrow cannot take rows from its view types."""
+    """Replaces `string_view` and its like by ordinary types, since `take` fails on them."""
 
     def plain(type_: pa.DataType) -> pa.DataType:
         if pa.types.is_struct(type_):
@@ -131,7 +131,7 @@ def _scanned_rows(piece: Piece) -> Iterator[_Rows]:
 
 
 def _invalid_rows(rows: pa.RecordBatch) -> list[int]:
-    """Parquet readers take a writer's word that its strings are UTF-8."""
+    """The rows with a string that is not UTF-8, which Parquet's reader does not check."""
     try:
         rows.validate(full=True)
     except pa.ArrowInvalid:

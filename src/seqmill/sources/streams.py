@@ -46,9 +46,10 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 _DAMAGE: Any = (OSError, igzip_lib.IsalError, lzma.LZMAError, zstd.ZstdError)
 _STORE_REQUEST_BYTES = 16 << 20
 _OVERRUN_BYTES = 64 << 10
-_FEED_BYTES = 128 << 10  # each member's end copies what is left of the feed
+_FEED_BYTES = 128 << 10  # small, since the unused input is copied at the end of each member
 
-# A NUL makes its line a bad record, which can then be located or skipped like any other.
+# Bytes that cannot be decoded become a NUL. That makes their line a bad record, which can be
+# located or skipped like any other.
 _UNDECODABLE_AS_NUL = "seqmill.nul"
 codecs.register_error(_UNDECODABLE_AS_NUL, lambda error: ("\0", error.end))
 
@@ -67,7 +68,7 @@ def read_range(file: File, start: int, stop: int) -> bytes:
 
 
 def read_chunks(file: File, start: int = 0, likely_stop: int | None = None) -> Iterator[bytes]:
-    """The bytes from `start` to the end. Little past `likely_stop` is fetched until it is used."""
+    """The bytes from `start` to the end. Past `likely_stop`, they are fetched in small requests."""
     most = BATCH_BYTES if storage.is_local(file.path) else _STORE_REQUEST_BYTES
     likely_stop = file.size if likely_stop is None else likely_stop
     while start < file.size:
@@ -84,7 +85,7 @@ def at_most(size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def decompress(chunks: Iterator[bytes], compression: Compression, path: str) -> Iterator[bytes]:
-    """The content of every member. The standard file classes pass over a damaged later one."""
+    """Decompresses each member in turn. `bz2.open` and its like can pass over a damaged one."""
     if compression == "none":
         yield from chunks
         return
@@ -105,7 +106,7 @@ def decompress(chunks: Iterator[bytes], compression: Compression, path: str) -> 
             if content:
                 yield content
             if member.eof:
-                # Tape tools pad with zeros, but a download that never began has nothing else.
+                # Zeros after a member are padding. Before the first, they are a failed download.
                 feed, member, padding = member.unused_data, None, b"\0"
     if member:
         raise DataError(f"{path} is cut short: its {compression} data has no end. Fetch it again.")

@@ -14,4 +14,4 @@ class TextLineDataSource(LineDataSource):
     def parse(
         self, lines: Spans, header: Header, columns: frozenset[str] | None, ledger: Ledger
     ) -> Batch:
-        return Batch.at(lines.block.file, lines.offsets, {"text": lines.text()})
+        return Batch.at(lines.excerpt.file, lines.offsets, {"text": lines.text()})

@@ -17,8 +17,8 @@ from seqmill.options import options
 from seqmill.records.encoding import HEADER_BYTES
 from seqmill.sources import streams
 from seqmill.sources.base import Piece, Split
-from seqmill.sources.blocks import gather
 from seqmill.sources.example_features import Described
+from seqmill.sources.excerpts import gather
 from seqmill.sources.file_options import CompressedFiles
 from seqmill.sources.files import FileDataSource, shown
 from seqmill.sources.stated_counts import StatedCounts, check_stated_count, check_stated_splits
@@ -48,7 +48,7 @@ class TFExampleDataSource(CompressedFiles, FileDataSource):
         return super().content(file, likely_stop)
 
     def _unnamed_compression(self, file: File) -> streams.Compression | None:
-        """TensorFlow's writers give their files no suffix, but a header's checksum settles it."""
+        """TensorFlow compresses without a suffix. A plain file starts with a valid checksum."""
         header = streams.read_range(file, 0, min(HEADER_BYTES, file.size))
         is_open = self.compression == "auto" and framed_size(header) is None
         return _BY_FIRST_BYTE.get(header[:1]) if is_open else None
@@ -64,9 +64,9 @@ class TFExampleDataSource(CompressedFiles, FileDataSource):
         is_plain = self.is_plain(file) and not self._unnamed_compression(file)
         chunks = streams.at_most(-(-piece_bytes // 4), self.content(file))
         frames = whole_frames(chunks, piece.file, 0, self.max_record_bytes)
-        for block in gather((each.block for each in frames), piece_bytes):
-            data = None if is_plain else block.data
-            yield Piece(piece.file, block.offset, block.end, len(block.data), data=data)
+        for excerpt in gather((each.excerpt for each in frames), piece_bytes):
+            data = None if is_plain else excerpt.data
+            yield Piece(piece.file, excerpt.offset, excerpt.end, len(excerpt.data), data=data)
 
     def _frames(self, split: Split, piece: Piece) -> Iterator[Frames]:
         file = split.files[piece.file]
@@ -105,7 +105,7 @@ class TFExampleDataSource(CompressedFiles, FileDataSource):
 
     def check_total(self, split: Split, records: int) -> None:
         check_stated_count(self.num_input_examples, split, records)
-        # This usually ends at the first batch. Only a rare or misspelt key costs a whole pass.
+        # Looks for each key until it has been seen, which is usually in the first batch.
         unseen, seen = self.feature_description.keys() - split.optional, set[str]()
         pieces = (Piece(position, 0, _WHOLE_FILE, 0) for position in range(len(split.files)))
         for frames in itertools.chain.from_iterable(self._frames(split, each) for each in pieces):
@@ -121,9 +121,9 @@ class TFExampleDataSource(CompressedFiles, FileDataSource):
 
     def locate(self, split: Split, file: int, offset: int) -> str:
         number = 1
-        with contextlib.suppress(DataError):  # the damage that is being located
+        with contextlib.suppress(DataError):  # reading stops at the very damage being located
             for frames in self._frames(split, Piece(file, 0, _WHOLE_FILE, 0)):
                 number += int(np.count_nonzero(frames.offsets < offset))
-                if frames.block.end >= offset:
+                if frames.excerpt.end >= offset:
                     break
         return f"{shown(split.files[file])} record {number}"

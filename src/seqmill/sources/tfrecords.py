@@ -10,31 +10,31 @@ import numpy as np
 
 from seqmill.errors import RecordError
 from seqmill.records.encoding import FOOTER_BYTES, HEADER_BYTES, masked
-from seqmill.sources.blocks import Block, too_long
+from seqmill.sources.excerpts import Excerpt, too_long
 from seqmill.sources.lines import Spans
 
 _DAMAGED = "The file is damaged, or is not a TFRecord file.\nFetch it again, or narrow the glob."
 
 
 class Frames(NamedTuple):
-    block: Block
-    bounds: list[int]  # where each record starts in the block, and where the last ends
+    excerpt: Excerpt
+    bounds: list[int]  # where each record starts in the excerpt, and where the last ends
 
     @property
     def offsets(self) -> np.ndarray:
-        return np.array(self.bounds[:-1]) + self.block.offset
+        return np.array(self.bounds[:-1]) + self.excerpt.offset
 
     def payloads(self) -> Spans:
-        """The records' contents. A wrong checksum is never skipped."""
-        data, bounds = self.block.data, np.array(self.bounds)
-        payloads = Spans(self.block, bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES)
+        """The records' contents. A wrong checksum fails even under `on_bad_record: skip`."""
+        data, bounds = self.excerpt.data, np.array(self.bounds)
+        payloads = Spans(self.excerpt, bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES)
         checksums = map(google_crc32c.value, payloads.to_bytes())
         found = masked(np.fromiter(checksums, np.uint32, len(payloads)))
         footers = payloads.ends[:, None] + np.arange(FOOTER_BYTES)
         stated = np.frombuffer(data, np.uint8)[footers].view("<u4").ravel()
         for offset in self.offsets[found != stated]:
             problem = f"the record does not match its checksum. {_DAMAGED}"
-            raise RecordError(self.block.file, int(offset), problem)
+            raise RecordError(self.excerpt.file, int(offset), problem)
         return payloads
 
 
@@ -49,7 +49,7 @@ def framed_size(header: bytes) -> int | None:
 
 
 def whole_frames(chunks: Iterable[bytes], file: int, offset: int, limit: int) -> Iterator[Frames]:
-    """Runs of whole records, from content that starts one at `offset`."""
+    """Regroups chunks, the first of which starts a record at `offset`, into whole records."""
     held: list[bytes] = []
     missing = HEADER_BYTES
     for chunk in chunks:
@@ -64,7 +64,7 @@ def whole_frames(chunks: Iterable[bytes], file: int, offset: int, limit: int) ->
             start += size
             bounds.append(start)
         if start:
-            yield Frames(Block(file, offset, data[:start]), bounds)
+            yield Frames(Excerpt(file, offset, data[:start]), bounds)
         offset, held = offset + start, [data[start:]]
         if size is None and end - start >= HEADER_BYTES:
             raise RecordError(file, offset, f"the length does not match its checksum. {_DAMAGED}")

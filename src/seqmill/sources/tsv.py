@@ -1,6 +1,5 @@
 """Tables in text, whose columns are named by the source or by a header."""
 
-import collections
 import dataclasses
 import itertools
 import re
@@ -11,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pydantic
 
-from seqmill.columns.batch import Batch, plain_name
+from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
+from seqmill.columns.spellings import plain_name, with_spellings
 from seqmill.errors import RecordError, SpecError
 from seqmill.options import OneOrMore, options
 from seqmill.sources.base import Piece, Split
-from seqmill.sources.blocks import CARRIAGE_RETURNS, Block
+from seqmill.sources.excerpts import CARRIAGE_RETURNS, Excerpt
 from seqmill.sources.headers import (
     DELIMITER_NAMES,
     delimiter_hint,
@@ -35,7 +35,7 @@ _OTHER_ORDER = (
 
 
 class _AlsoInTheFile(tuple[str, ...]):
-    """The source's `columns`, for a file that starts with them."""
+    """Marks the source's `columns` as also being the file's first line, which is no record."""
 
 
 def _one_character(delimiter: str) -> str:
@@ -63,8 +63,8 @@ class TsvDataSource(LineDataSource):
         if repeated := first_repeated(self.columns):
             raise SpecError(f"`columns` names {repeated!r} twice. Give each column its own name.")
 
-    def delimiters_in(self, block: Block) -> np.ndarray:
-        return positions_of(self.delimiter, block.data)
+    def delimiters_in(self, excerpt: Excerpt) -> np.ndarray:
+        return positions_of(self.delimiter, excerpt.data)
 
     def values_of(self, fields: Spans) -> pa.Array:
         return fields.text()
@@ -77,34 +77,34 @@ class TsvDataSource(LineDataSource):
     def has_header(self) -> bool:
         return not self.columns
 
-    def take_header(self, blocks: Iterator[Block]) -> tuple[Header, Iterator[Block]]:
+    def take_header(self, excerpts: Iterator[Excerpt]) -> tuple[Header, Iterator[Excerpt]]:
         if not self.has_header:
-            return self._look_for_own_names(blocks)
-        for block in blocks:
-            if len(lines := self._filled_lines(block)):
+            return self._look_for_own_names(excerpts)
+        for excerpt in excerpts:
+            if len(lines := self._filled_lines(excerpt)):
                 if lines[:1].not_text().any():
-                    self.reject_encoding(block.file, lines.offsets[0], Ledger())
-                # With a line feed at its very end, such a file would be one long header.
+                    self.reject_encoding(excerpt.file, lines.offsets[0], Ledger())
+                # A file of carriage returns with one final line feed would be one long header.
                 if b"\r" in lines[:1].to_bytes()[0].replace(b"\r\n", b""):
-                    raise RecordError(block.file, int(lines.offsets[0]), CARRIAGE_RETURNS)
-                rest = block.after(block.line_end(int(lines.ends[0])))
-                return self._names(lines, 0), itertools.chain([rest] if rest.data else [], blocks)
-        return self.columns, blocks
+                    raise RecordError(excerpt.file, int(lines.offsets[0]), CARRIAGE_RETURNS)
+                rest = excerpt.after(excerpt.line_end(int(lines.ends[0])))
+                return self._names(lines, 0), itertools.chain([rest] if rest.data else [], excerpts)
+        return self.columns, excerpts
 
-    def _look_for_own_names(self, blocks: Iterator[Block]) -> tuple[Header, Iterator[Block]]:
+    def _look_for_own_names(self, excerpts: Iterator[Excerpt]) -> tuple[Header, Iterator[Excerpt]]:
         """A file has a header after all if its first line spells out `columns`."""
         seen, header = [], self.columns
-        for block in blocks if len(header) > 1 else ():
-            seen.append(block)
-            if len(lines := self._filled_lines(block)[:_MOST_TITLE_LINES]):
+        for excerpt in excerpts if len(header) > 1 else ():
+            seen.append(excerpt)
+            if len(lines := self._filled_lines(excerpt)[:_MOST_TITLE_LINES]):
                 is_text = ~lines.not_text()
                 if is_text[0] and self._starts_with_own_names(lines[is_text]):
                     header = _AlsoInTheFile(header)
                 break
-        return header, itertools.chain(seen, blocks)
+        return header, itertools.chain(seen, excerpts)
 
     def _starts_with_own_names(self, lines: Spans) -> bool:
-        """Raises if they stand in another order, or below a title that passes for a row."""
+        """Whether the first line is `columns`. Raises if they are reordered, or below a title."""
         given = list(map(plain_name, self.columns))
         rows = (list(map(plain_name, self._names(lines, row))) for row in range(len(lines)))
         first, problem = next(rows), None
@@ -113,18 +113,18 @@ class TsvDataSource(LineDataSource):
         elif first != given and "" in first and given in rows:
             problem = self._title_problem(lines, frozenset(self.columns))
         if problem:
-            raise RecordError(lines.block.file, int(lines.offsets[0]), problem)
+            raise RecordError(lines.excerpt.file, int(lines.offsets[0]), problem)
         return first == given
 
-    def _filled_lines(self, block: Block) -> Spans:
-        lines = self.lines_of(block)
+    def _filled_lines(self, excerpt: Excerpt) -> Spans:
+        lines = self.lines_of(excerpt)
         return lines[~(lines.blank() | self.empty_rows(lines))]
 
     def _names(self, lines: Spans, row: int) -> Header:
         start, end = lines.starts[row], lines.ends[row]
-        cuts = self.delimiters_in(lines.block)
+        cuts = self.delimiters_in(lines.excerpt)
         cuts = cuts[(start <= cuts) & (cuts < end)]
-        fields = Spans(lines.block, np.append(start, cuts + 1), np.append(cuts, end))
+        fields = Spans(lines.excerpt, np.append(start, cuts + 1), np.append(cuts, end))
         return tuple(name.strip() for name in self.values_of(fields).to_pylist())
 
     def check_header(
@@ -139,14 +139,14 @@ class TsvDataSource(LineDataSource):
     def read(
         self, split: Split, piece: Piece, columns: frozenset[str] | None, ledger: Ledger
     ) -> Iterator[Batch]:
-        # Hold-out asks `records` for every column, which hides from it those that the task needs.
+        # Under hold-out `records` reads every column, and so cannot check for the task's own.
         if self.has_header and columns and self.columns_to_read(split, columns) is None:
             header = piece.detail or self.take_header(self._opening(split, piece.file))[0]
             self.check_header(split, piece.file, header, columns)
         return super().read(split, piece, columns, ledger)
 
-    def _opening(self, split: Split, file: int) -> Iterator[Block]:
-        return self.body(self.blocks(self.content(split.files[file], 0), file))
+    def _opening(self, split: Split, file: int) -> Iterator[Excerpt]:
+        return self.body(self.excerpts(self.content(split.files[file], 0), file))
 
     def _header_problem(self, header: Header, columns: frozenset[str] | None) -> str | None:
         if repeated := first_repeated(header):
@@ -165,7 +165,9 @@ class TsvDataSource(LineDataSource):
     def _title_problem(self, lines: Spans, columns: frozenset[str]) -> str | None:
         for row in range(min(len(lines), _MOST_TITLE_LINES)):
             if shares_a_name(self._names(lines, row), columns):
-                above = self.skip_header_lines + lines.block.data.count(b"\n", 0, lines.starts[row])
+                above = self.skip_header_lines + lines.excerpt.data.count(
+                    b"\n", 0, lines.starts[row]
+                )
                 remedy = f"Set `skip_header_lines: {above}`."
                 return f"a title stands above the header.\n{remedy}" if row else None
         return None
@@ -174,7 +176,7 @@ class TsvDataSource(LineDataSource):
         self, lines: Spans, header: Header, columns: frozenset[str] | None, ledger: Ledger
     ) -> Batch:
         lines = self._without_filler(lines, header, ledger)
-        cuts = self.delimiters_in(lines.block)
+        cuts = self.delimiters_in(lines.excerpt)
         first_cuts = np.searchsorted(cuts, lines.starts)
         counts = np.searchsorted(cuts, lines.ends) - first_cuts + 1
         fits = counts == len(header)
@@ -182,10 +184,10 @@ class TsvDataSource(LineDataSource):
             line = lines[row : row + 1]
             problem = self._wrong_count(header, counts[row], line)
             reason = "wrong number of columns"
-            ledger.reject(line.block.file, line.offsets[0], reason, problem, "Fix the line")
+            ledger.reject(line.excerpt.file, line.offsets[0], reason, problem, "Fix the line")
         lines, first_cuts = lines[fits], first_cuts[fits]
 
-        # With a name that no column has, all are given, so that the nearest can be suggested.
+        # If a wanted column is missing, all are kept, so that the error can suggest the nearest.
         wanted = set(map(plain_name, columns or ()))
         gives_all = columns is None or not wanted.issubset(map(plain_name, header))
         values = {}
@@ -193,8 +195,8 @@ class TsvDataSource(LineDataSource):
             if name and (gives_all or plain_name(name) in wanted):
                 starts = cuts[first_cuts + index - 1] + 1 if index else lines.starts
                 ends = cuts[first_cuts + index] if index < len(header) - 1 else lines.ends
-                values[name] = self.values_of(Spans(lines.block, starts, ends))
-        return Batch.at(lines.block.file, lines.offsets, values)
+                values[name] = self.values_of(Spans(lines.excerpt, starts, ends))
+        return Batch.at(lines.excerpt.file, lines.offsets, values)
 
     def _without_filler(self, lines: Spans, header: Header, ledger: Ledger) -> Spans:
         empty = self.empty_rows(lines)
@@ -215,23 +217,8 @@ class TsvDataSource(LineDataSource):
             return re.escape(name)
         return f"(?i:{'[ _]+'.join(map(re.escape, plain_name(name).split('_')))})"
 
-    def named(self, batch: Batch, columns: frozenset[str] | None) -> Batch:
-        if self.columns:
-            return batch
-        counts = collections.Counter(map(plain_name, batch.columns))
-        by_plain_name = {
-            plain_name(name): column
-            for name, column in batch.columns.items()
-            if counts[plain_name(name)] == 1  # Text beside TEXT must be given exactly
-        }
-        aliases = {
-            name: by_plain_name[plain_name(name)]
-            for name in (by_plain_name if columns is None else sorted(columns))
-            if plain_name(name) in by_plain_name
-        }
-        is_loose = len(by_plain_name) == len(batch.columns)
-        columns_by_name = {**aliases, **batch.columns}
-        return dataclasses.replace(batch, columns=columns_by_name, has_header_names=is_loose)
+    def with_aliases(self, batch: Batch, columns: frozenset[str] | None) -> Batch:
+        return with_spellings(batch, columns) if self.has_header else batch
 
     def _wrong_count(self, header: Header, found: int, line: Spans) -> str:
         kind = DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))

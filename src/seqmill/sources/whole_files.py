@@ -14,8 +14,8 @@ from seqmill.columns.batch import BATCH_BYTES, Batch
 from seqmill.columns.casting import TEXT
 from seqmill.columns.ledger import Ledger
 from seqmill.options import options
-from seqmill.sources.base import Piece, Split
-from seqmill.sources.blocks import too_long
+from seqmill.sources.base import Piece, Split, in_groups
+from seqmill.sources.excerpts import too_long
 from seqmill.sources.file_options import TextFiles
 from seqmill.sources.files import FileDataSource, shown
 from seqmill.sources.lines import is_text
@@ -26,30 +26,27 @@ _STORE_REQUESTS_AT_ONCE = 16
 
 @options
 class WholeFileDataSource(TextFiles, FileDataSource):
-    """Each file is a record with the columns `text` and `file_name`. A piece is a run of files."""
+    """Each file is a record with the columns `text` and `file_name`. A piece is several files."""
 
-    labels: ClassVar[frozenset[str]] = frozenset({"file_name"})
+    provenance_columns: ClassVar[frozenset[str]] = frozenset({"file_name"})
 
     def cut(self, split: Split, piece_bytes: int) -> Iterator[Piece]:
-        return self._runs(split, range(len(split.files)), piece_bytes)
+        return self._pieces(split, range(len(split.files)), piece_bytes)
 
-    def _runs(self, split: Split, positions: range, most_bytes: int) -> Iterator[Piece]:
-        start, total = positions.start, 0
-        for position in positions:
-            size = self.content_size(split.files[position]) + _OPENING_COST_BYTES
-            if total and total + size > most_bytes:
-                yield Piece(start, start, position, total)
-                start, total = position, 0
-            total += size
-        yield Piece(start, start, positions.stop, total)
+    def _pieces(self, split: Split, positions: range, most_bytes: int) -> Iterator[Piece]:
+        def cost(position: int) -> int:
+            return self.content_size(split.files[position]) + _OPENING_COST_BYTES
+
+        for group in in_groups(positions, cost, most_bytes):
+            yield Piece(group[0], group[0], group[-1] + 1, sum(map(cost, group)))
 
     def records(
         self, split: Split, piece: Piece, columns: frozenset[str] | None, ledger: Ledger
     ) -> Iterator[Batch]:
         with ThreadPoolExecutor(_STORE_REQUESTS_AT_ONCE) as pool:
             each = map if storage.is_local(split.files[piece.file].path) else pool.map
-            for run in self._runs(split, range(piece.start, piece.stop), BATCH_BYTES):
-                positions = range(run.start, run.stop)
+            for part in self._pieces(split, range(piece.start, piece.stop), BATCH_BYTES):
+                positions = range(part.start, part.stop)
                 contents = each(lambda position: self._document(split, position), positions)
                 yield self._batch(split, dict(zip(positions, contents, strict=True)), ledger)
 

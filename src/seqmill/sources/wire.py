@@ -43,9 +43,9 @@ class _Fields(NamedTuple):
 
 class ParsedExamples:
     def __init__(self, payloads: Spans) -> None:
-        self._block, self._count = payloads.block, len(payloads)
-        self._bytes = np.frombuffer(payloads.block.data, np.uint8)
-        self.broken = np.zeros(self._count, bool)  # grows as `lists` looks deeper
+        self._excerpt, self._count = payloads.excerpt, len(payloads)
+        self._bytes = np.frombuffer(payloads.excerpt.data, np.uint8)
+        self.broken = np.zeros(self._count, bool)  # `lists` marks more, as it parses deeper
         rows = np.arange(self._count)
         examples = _Fields(rows, rows, rows, payloads.starts, payloads.ends)
         entries = self._open(self._open(examples).tagged(_FIRST)).tagged(_FIRST)
@@ -58,7 +58,7 @@ class ParsedExamples:
         self._key_of_feature = key_of_entry[self._features.parents]
 
     def lists(self, key: str, kind: str) -> tuple[pa.Array, np.ndarray]:
-        """Each record's values of this kind under the key, and which of KINDS it holds there."""
+        """Each record's values for the key if they are of this kind, and their index in KINDS."""
         number = self.keys.index(key) if key in self.keys else len(self.keys)
         features = self._features.only(self._key_of_feature == number).last_of_each_row()
         lists = self._open(features)
@@ -85,7 +85,7 @@ class ParsedExamples:
         return np.bincount(fields.rows, minlength=self._count)
 
     def _content(self, fields: _Fields) -> pa.Array:
-        return Spans(self._block, fields.starts, fields.stops).text().view(pa.large_binary())
+        return Spans(self._excerpt, fields.starts, fields.stops).text().view(pa.large_binary())
 
     def _open(self, messages: _Fields) -> _Fields:
         """The fields inside these messages. Each round reads the next one of every message."""

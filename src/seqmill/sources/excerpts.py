@@ -1,4 +1,4 @@
-"""Regroups a stream of text into blocks that hold whole lines."""
+"""Regroups a stream of text into excerpts that hold whole lines."""
 
 import itertools
 from codecs import BOM_UTF8
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from seqmill.errors import RecordError
+from seqmill.sources.base import in_groups
 from seqmill.sources.streams import read_chunks
 from seqmill.storage import File
 
@@ -15,7 +16,9 @@ CARRIAGE_RETURNS = (
 )
 
 
-class Block(NamedTuple):
+class Excerpt(NamedTuple):
+    """Some consecutive bytes of a file's content, with where they came from."""
+
     file: int
     offset: int  # in the file's text, once that is decompressed and in UTF-8
     data: bytes
@@ -29,11 +32,11 @@ class Block(NamedTuple):
     def end(self) -> int:
         return self.offset + len(self.data)
 
-    def before(self, position: int) -> "Block":
-        return Block(self.file, self.offset, self.data[:position])
+    def before(self, position: int) -> "Excerpt":
+        return Excerpt(self.file, self.offset, self.data[:position])
 
-    def after(self, position: int) -> "Block":
-        return Block(self.file, self.offset + position, self.data[position:])
+    def after(self, position: int) -> "Excerpt":
+        return Excerpt(self.file, self.offset + position, self.data[position:])
 
     def line_end(self, position: int) -> int:
         """Where the line after the one that holds `position` starts."""
@@ -49,21 +52,21 @@ def too_long(file: int, offset: int, limit: int) -> RecordError:
     )
 
 
-def whole_lines(chunks: Iterable[bytes], file: int, offset: int, limit: int) -> Iterator[Block]:
-    """Blocks of the text that starts a line at `offset`. No line is held past `limit` bytes."""
+def whole_lines(chunks: Iterable[bytes], file: int, offset: int, limit: int) -> Iterator[Excerpt]:
+    """Regroups chunks, the first of which starts a line at `offset`. Refuses too long a line."""
     unfinished = bytearray()
     for chunk in chunks:
         if end := chunk.rfind(b"\n") + 1:
-            block = Block(file, offset, b"".join([unfinished, memoryview(chunk)[:end]]))
-            offset, unfinished = block.end, bytearray()
-            yield block
+            excerpt = Excerpt(file, offset, b"".join([unfinished, memoryview(chunk)[:end]]))
+            offset, unfinished = excerpt.end, bytearray()
+            yield excerpt
         unfinished += chunk[end:]
         if len(unfinished) > limit + len(b"\r"):
             _refuse_carriage_returns(unfinished, file, offset)
             raise too_long(file, offset, limit)
     if unfinished and (offset, unfinished) != (0, BOM_UTF8):
         _refuse_carriage_returns(unfinished, file, offset)
-        yield Block(file, offset, bytes(unfinished))
+        yield Excerpt(file, offset, bytes(unfinished))
 
 
 def _refuse_carriage_returns(unfinished: bytearray, file: int, offset: int) -> None:
@@ -71,7 +74,9 @@ def _refuse_carriage_returns(unfinished: bytearray, file: int, offset: int) -> N
         raise RecordError(file, 0, CARRIAGE_RETURNS)
 
 
-def lines_between(file: File, position: int, start: int, stop: int, limit: int) -> Iterator[Block]:
+def lines_between(
+    file: File, position: int, start: int, stop: int, limit: int
+) -> Iterator[Excerpt]:
     """The lines of a plain file that start in this range of bytes."""
     offset = max(start - 1, 0)
     chunks = read_chunks(file, offset, stop)
@@ -84,33 +89,26 @@ def lines_between(file: File, position: int, start: int, stop: int, limit: int) 
             if skipped:
                 chunks = itertools.chain([chunk[skipped:]], chunks)
                 break
-    for block in whole_lines(chunks, position, offset, limit):
-        if block.end >= stop:
-            yield block.before(block.line_end(stop - 1 - block.offset))
+    for excerpt in whole_lines(chunks, position, offset, limit):
+        if excerpt.end >= stop:
+            yield excerpt.before(excerpt.line_end(stop - 1 - excerpt.offset))
             return
-        yield block
+        yield excerpt
 
 
-def skip_lines(blocks: Iterable[Block], count: int) -> Iterator[Block]:
-    for block in blocks:
+def skip_lines(excerpts: Iterable[Excerpt], count: int) -> Iterator[Excerpt]:
+    for excerpt in excerpts:
         start = 0
-        while count and start < len(block.data):
-            start, count = block.line_end(start), count - 1
-        if start < len(block.data):
-            yield block.after(start)
+        while count and start < len(excerpt.data):
+            start, count = excerpt.line_end(start), count - 1
+        if start < len(excerpt.data):
+            yield excerpt.after(start)
 
 
-def gather(blocks: Iterable[Block], size: int) -> Iterator[Block]:
-    """Joins neighbouring blocks into ones of about `size` bytes."""
-    held: list[Block] = []
-    for block in blocks:
-        if held and block.end - held[0].offset > size:
-            yield join(held)
-            held = []
-        held.append(block)
-    if held:
-        yield join(held)
+def gather(excerpts: Iterable[Excerpt], size: int) -> Iterator[Excerpt]:
+    """Joins neighbouring excerpts into ones of about `size` bytes."""
+    return map(join, in_groups(excerpts, lambda excerpt: len(excerpt.data), size))
 
 
-def join(blocks: Sequence[Block]) -> Block:
-    return blocks[0]._replace(data=b"".join(block.data for block in blocks))
+def join(excerpts: Sequence[Excerpt]) -> Excerpt:
+    return excerpts[0]._replace(data=b"".join(excerpt.data for excerpt in excerpts))
