@@ -26,7 +26,7 @@ setup(
         "apache-beam~=2.79.0",  # pipelines/local_runner.py uses its private parts
         "babel>=2.17",
         'backports.zstd>=1; python_version < "3.14"',
-        "cloudpickle>=3",
+        "cloudpickle~=3.1.0",  # user_code/shipping.py unpacks its private parts
         "fsspec>=2026.1",
         "google-crc32c>=1.9",
         "isal>=1.7",

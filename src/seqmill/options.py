@@ -120,6 +120,7 @@ def _portable(written: str) -> str:
 
 
 def _callers_folder() -> str:
+    """The folder of the file that called a constructor of seqmill's."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package not in ("seqmill", "pydantic") and package not in sys.stdlib_module_names:

@@ -1,9 +1,7 @@
 """Builds in processes of their own, which are watched, interrupted and killed."""
 
-import glob
 import ipaddress
 import os
-import random
 import resource
 import signal
 import subprocess
@@ -174,27 +172,46 @@ def test_a_disk_that_takes_no_more_ends_the_build_and_keeps_the_old_cache(start,
     assert shard_bytes(project / "cache") == before
 
 
+# Runs in every process of a build, and kills it just before a matching file appears.
+KILLER = """
+import fnmatch, os, signal, sys
+
+launcher = int(os.environ.setdefault("LAUNCHER", str(os.getpid())))
+
+def kill(event, arguments):
+    if event == "os.rename" and fnmatch.fnmatch(arguments[1], os.environ["KILL_AT"]):
+        os.kill(launcher, signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(kill)
+"""
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    ("moment", "workers"),
+    [
+        ("_seqmill/spill/*.report", "1"),
+        ("_seqmill/staging/*-00020-of-*", "2"),
+        ("t/PUBLISHING", "1"),
+        ("t/*.tfrecord-00020-of-*", "2"),
+        ("t/manifest.json", "1"),
+        ("t/COMPLETED", "2"),
+    ],
+)
 def test_a_build_killed_at_any_moment_leaves_the_old_cache_the_new_or_a_refusal(
-    start, project, seed
+    start, project, tmp_path, moment, workers
 ):
     cache = project / "cache"
     pipelines.build(project / "spec.py", cache)
     old = texts(cache, "t")
     pipelines.build(project / "spec.py", project / "clean", seed=1)
 
-    # Moments are counted from landmarks, since most of a small build is start-up.
-    landmark, spread = [
-        ("_seqmill/spill/*/*.run", 0.2),
-        ("_seqmill/staging/*/tasks/*/*-of-*", 0.2),
-        ("t/PUBLISHING", 0.005),
-    ][seed % 3]
-    process = start("--workers", str(1 + seed % 2), "--seed", "1")
-    wait_for(lambda: process.poll() is not None or glob.glob(landmark, root_dir=cache))
-    time.sleep(random.Random(seed).uniform(0, spread))
-    process.kill()
-    process.communicate(timeout=30)  # the workers hold the pipe too
+    (tmp_path / "sitecustomize.py").write_text(KILLER)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "KILL_AT": f"{cache}/{moment}"}
+    process = start("--workers", workers, "--seed", "1", env=environment)
+    output, _ = process.communicate(timeout=60)  # the workers hold the pipe too
+    assert process.returncode == -signal.SIGKILL, output
 
     try:
         assert texts(cache, "t") in (old, texts(project / "clean", "t"))

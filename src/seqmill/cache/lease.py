@@ -1,9 +1,9 @@
 """The lock of a cache on an object store: a claim that lapses unless it is renewed.
 
-A build writes its claim once, and each of its processes keeps rewriting a heartbeat beside it. A
-newcomer takes over only if all of these are old, and revokes the claim by deleting it. Both sides
-write first and look second, so at least one of them sees the other. That needs no conditional
-write, and ages are taken from the store's clock alone.
+A build writes a claim file once. Each of its processes then keeps rewriting a heartbeat file beside
+it. A second build may take over only if all these files are old, and does so by deleting the claim.
+Each build writes its own file before it looks for the other's, so at least one of the two sees the
+other, without any conditional write. Ages come from the store's clock alone.
 """
 
 import contextlib
@@ -52,7 +52,7 @@ class Lease:
         _renewed_at[self.id] = time.time()
 
     def check(self) -> None:
-        """Raises unless the lease is still held, and then for most of a term."""
+        """Raises if the lease is lost. Otherwise it now lasts for most of `seconds` again."""
         if self._is_due():
             started = time.time()
             storage.write(self._heartbeat, b"")

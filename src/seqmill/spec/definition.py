@@ -15,6 +15,7 @@ from seqmill.errors import CacheError, SpecError
 from seqmill.options import Location
 from seqmill.spec.task import Feature, Task
 from seqmill.user_code.identity import describe_arguments, describe_code
+from seqmill.user_code.ownership import is_built_in
 from seqmill.user_code.stable_names import is_default
 from seqmill.vocabularies import Vocabulary
 from seqmill.vocabularies.stored import describe_vocabulary
@@ -120,15 +121,11 @@ def _describe(value: Any) -> Any:
         case Vocabulary():
             info = describe_vocabulary(value)
             described = {"type": info.type, "content": info.sha256, **info.settings}
-            return described if _is_built_in(value) else described | describe_code(type(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type) and _is_built_in(value):
+            return described if is_built_in(value) else described | describe_code(type(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type) and is_built_in(value):
         kind = {"type": type(value).__name__, "version": getattr(value, "version", 1)}
         return kind | _options_of(value)
     return describe_code(value)
-
-
-def _is_built_in(value: Any) -> bool:
-    return type(value).__module__.startswith("seqmill.")
 
 
 def _options_of(value: Any) -> dict[str, Any]:

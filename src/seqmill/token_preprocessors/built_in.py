@@ -13,6 +13,7 @@ from seqmill.errors import SpecError
 from seqmill.options import options
 from seqmill.ragged import Ragged
 from seqmill.token_preprocessors.base import StepContext, TokenPreprocessor
+from seqmill.user_code.ownership import is_built_in
 
 
 @options
@@ -24,7 +25,7 @@ class BuiltInStep(TokenPreprocessor):
     random_chunk: pydantic.PositiveInt | None = None
 
     def info(self) -> StepInfo:
-        if not type(self).__module__.startswith("seqmill."):
+        if not is_built_in(self):
             return super().info()  # a user's subclass, which a manifest cannot bring back
         return StepInfo(self.name, dataclasses.asdict(self))
 

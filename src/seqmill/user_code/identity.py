@@ -18,8 +18,9 @@ from seqmill.hashing import digest, digest_of
 from seqmill.options import Location
 from seqmill.user_code.loading import function_name
 from seqmill.user_code.object_state import exported_name, members_of, state_of, variable_keywords
-from seqmill.user_code.ownership import is_library_file
+from seqmill.user_code.ownership import is_users
 from seqmill.user_code.references import (
+    attributes_of,
     closure_of,
     folder_of,
     names_handed_on,
@@ -35,9 +36,9 @@ _SHORT = 16  # hexadecimal digits of each digest, to keep manifests readable
 
 
 def describe_code(value: Any) -> dict[str, Any]:
-    """Digests by name, so that a difference can be named."""
+    """One digest for the code and one for each thing it uses, so that a change can be named."""
     walk = _Walk(_package_of(value))
-    is_function = inspect.isfunction(value) and walk.is_users(value)
+    is_function = inspect.isfunction(value) and is_users(value, walk.package)
     parts = walk.function(value) if is_function else {"code": walk.describe(value)}
     return {"name": function_name(value)} | _digests(parts | walk.modules_passed_around())
 
@@ -47,7 +48,7 @@ def describe_arguments(arguments: Mapping[str, Any], function: Any) -> dict[str,
     walk.folder = folder_of(function)
     parts = {name: walk.apart().describe(each) for name, each in arguments.items()}
     if walk.reach.modules:
-        walk.describe(function)  # which shows what is taken from them
+        walk.describe(function)  # collects the attribute names that it may take from them
         parts |= walk.modules_passed_around()
     if len(order := variable_keywords(function, arguments)) > 1:
         parts["their order"] = order
@@ -69,7 +70,7 @@ def _package_of(value: Any) -> str:
 
 @dataclasses.dataclass
 class _Reach:
-    """What all the parts of one walk have met."""
+    """What a walk shares with the walks that it starts through `apart`."""
 
     names: set[str] = dataclasses.field(default_factory=set)
     modules: set[types.ModuleType] = dataclasses.field(default_factory=set)  # used as values
@@ -77,27 +78,14 @@ class _Reach:
 
 
 class _Walk:
+    """Turns a value, and all that it refers to, into JSON data."""
+
     def __init__(self, package: str, reach: _Reach | None = None) -> None:
         self.reach = reach or _Reach()
-        self._package = package
+        self.package = package
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that no id is reused
         self._depth = 0
         self.folder: str | None = None
-
-    def is_users(self, value: types.FunctionType | types.ModuleType | type) -> bool:
-        if isinstance(value, type):
-            module = sys.modules.get(value.__module__)
-            return module is None or self.is_users(module)
-        names = value.__globals__ if isinstance(value, types.FunctionType) else vars(value)
-        package, file = str(names.get("__name__")).partition(".")[0], names.get("__file__")
-        if not file:  # typed at a prompt, a folder of modules, or else compiled
-            return inspect.isfunction(value) or package == "__main__" or "__path__" in names
-        is_spec = names.get("__loader__") is None  # run from its path, wherever it is installed
-        return (
-            package == self._package
-            or is_spec
-            or (package != "seqmill" and not is_library_file(file))
-        )
 
     def describe(self, value: Any) -> Any:
         match value:
@@ -105,7 +93,7 @@ class _Walk:
                 return "logger"
             case Location():
                 return value.portable
-            case str() if type(value) is not str and self.is_users(type(value)):
+            case str() if type(value) is not str and is_users(type(value), self.package):
                 pass  # such as an enum's member, whose methods count
             case str() | os.PathLike():
                 text = os.fsdecode(value)
@@ -138,23 +126,25 @@ class _Walk:
             parts["attributes"] = self.describe(tuple(attributes))
         self.reach.names |= names_in(function)
         handed_on = names_handed_on(function)
-        for name, value in references(function, self.is_users):
+        for name, value in references(function, self.package):
             if isinstance(value, types.ModuleType) and name.rpartition(".")[2] not in handed_on:
                 parts[f"uses.{name}"] = _name_of(value)  # its attributes are among the references
                 continue
-            # Each on its own, so that a change to one does not renumber the others.
             walk = self if self._depth else self.apart(function)
             parts[f"uses.{name}"] = walk.describe(value)
         self.folder = outer_folder
         return parts
 
     def modules_passed_around(self) -> dict[str, Any]:
-        """One function may hold a module while another names its attributes."""
+        """For each module that was used as a value, the attributes that any function names.
+
+        One function may pass a module to another, so we cannot tell which of them takes what.
+        """
         reach, parts, described = self.reach, {}, set[tuple[types.ModuleType, str]]()
         while pending := {
             (module, name)
             for module in reach.modules
-            for name in reach.names & vars(module).keys()
+            for name in attributes_of(module, reach.names, self.package)
             if not name.startswith("__") and (module, name) not in described
         }:
             described |= pending
@@ -165,7 +155,8 @@ class _Walk:
         return parts
 
     def apart(self, *seen: Any) -> "_Walk":
-        walk = _Walk(self._package, self.reach)
+        """A walk that numbers repeated values afresh, so that its digest stands by itself."""
+        walk = _Walk(self.package, self.reach)
         walk.folder, walk._depth = self.folder, self._depth + 1
         walk._seen = {id(each): (number, each) for number, each in enumerate(seen)}
         return walk
@@ -182,25 +173,25 @@ class _Walk:
 
     def _compound(self, value: Any) -> Any:
         if isinstance(value, types.ModuleType):
-            if self.is_users(value):
+            if is_users(value, self.package):
                 self.reach.modules.add(value)
             return _name_of(value)
         if isinstance(value, types.FunctionType):
-            if self.is_users(value):
+            if is_users(value, self.package):
                 return self.function(value)
             # A library's decorator holds the user's function in its closure.
             name = stable_name(str(value.__globals__.get("__name__")), value.__code__.co_qualname)
             return [name, self.describe(tuple(closure_of(value).items()))]
         if isinstance(value, type):
-            if self.is_users(value):
+            if is_users(value, self.package):
                 return self.describe((value.__name__, value.__bases__, *members_of(value)))
             return stable_name(value.__module__, value.__qualname__)
         if type(value) is list:
             return ["list", *map(self.describe, value)]
-        is_users = self.is_users(type(value))
-        if not is_users and (exported := exported_name(value)):
+        is_own = is_users(type(value), self.package)
+        if not is_own and (exported := exported_name(value)):
             return exported  # such as os.environ or the global random generator
-        return [self.describe(type(value)), self.describe(state_of(value, is_users))]
+        return [self.describe(type(value)), self.describe(state_of(value, is_own))]
 
 
 def _name_of(module: types.ModuleType) -> str:

@@ -18,14 +18,13 @@ from seqmill import storage
 from seqmill.errors import SeqmillError, SpecError, suggest
 from seqmill.hashing import digest
 from seqmill.options import Location
-from seqmill.user_code.ownership import check_is_neighbour, is_library_file, is_user_module
-from seqmill.user_code.references import imports_in
+from seqmill.user_code.ownership import is_library_file, is_seqmill, is_user_module, is_users
+from seqmill.user_code.references import check_is_neighbour, imports_in
 
 # A stray `sys.exit()` would end the worker without a word.
 USER_FAILURES = (Exception, SystemExit)
 
 _LONGEST_MESSAGE = 300
-_OWN_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 
 _imported: contextvars.ContextVar[dict[str, types.ModuleType] | None] = contextvars.ContextVar(
     "imported", default=None
@@ -57,7 +56,7 @@ class _Neighbours:
             self._in_use, sys.dont_write_bytecode = was_in_use, wrote_no_bytecode
 
     def _forget(self) -> None:
-        """Python would take one project's `cleaning.py` for another's, or for its edited self."""
+        """Unloads those modules. Python would reuse them after an edit, or for another project."""
         for name in [
             name for name in sys.modules.keys() - self._earlier_modules if self._own(name)
         ]:
@@ -68,6 +67,8 @@ class _Neighbours:
         self._folders, self._earlier_modules = [], set(sys.modules)
 
     def _own(self, name: str) -> bool:
+        if is_seqmill(name):
+            return False
         package = name.partition(".")[0]
         spec = getattr(sys.modules.get(package), "__spec__", None)
         places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
@@ -79,7 +80,7 @@ _neighbours = _Neighbours()
 
 @contextlib.contextmanager
 def importing_each_file_once() -> Iterator[dict[str, types.ModuleType]]:
-    """Inside, such as while one spec is loaded, a file that is named again is not run again."""
+    """Within this block, a file runs only once, however often a spec names it."""
     imported = _imported.get()
     if imported is None:
         imported = {}
@@ -196,13 +197,11 @@ def describe_exception(error: BaseException) -> str:
 
 def _place_of(error: BaseException) -> str | None:
     """The last line of the user's own code that the exception came through."""
-    places = [
-        (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
-    if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        places.append((error.filename, error.lineno))
-    for file, line in reversed(places):
-        # Compiled libraries end in .pyx, and generated code has names like <string>.
-        if file.endswith(".py") and not file.startswith(_OWN_FOLDER) and not is_library_file(file):
-            return f"{file} line {line}"
-    return None
+    frames = traceback.walk_tb(error.__traceback__)
+    places = [(frame.f_code.co_filename, line) for frame, line in frames if is_users(frame)]
+    if isinstance(error, SyntaxError) and error.lineno and not is_library_file(str(error.filename)):
+        places.append((str(error.filename), error.lineno))
+    # Compiled libraries end in .pyx, and generated code has names like <string>.
+    return next(
+        (f"{file} line {line}" for file, line in places[::-1] if file.endswith(".py")), None
+    )

@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 import pydantic.fields
 
-from seqmill.user_code.ownership import STANDARD_LIBRARY, is_seqmill, is_user_module
+from seqmill.user_code.ownership import STANDARD_LIBRARY, is_built_in, is_user_module
 from seqmill.user_code.stable_names import is_default, later_fields, stable_name
 
 
 def variable_keywords(function: Any, names: Iterable[str]) -> list[str]:
-    """Those that go to `**kwargs`, where the function can see their order."""
+    """The names that `**kwargs` would receive. Only there can a function see their order."""
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
@@ -34,7 +34,7 @@ def exported_name(value: Any) -> str | None:
 
 
 def state_of(value: Any, is_users: bool) -> tuple:
-    """What an object holds, less what it has only remembered."""
+    """What an object holds, without the results that its cached properties have stored."""
     match value:
         case Mapping() if type(value) in (dict, types.MappingProxyType):
             return tuple(value.items())
@@ -53,7 +53,7 @@ def state_of(value: Any, is_users: bool) -> tuple:
             return (value.func,)
         case property():
             return (value.fget,)
-        case _ if is_seqmill(type(value).__module__) and hasattr(value, "encode_batch"):
+        case _ if is_built_in(value) and hasattr(value, "encode_batch"):
             return value.content, value.settings  # all that decides a vocabulary's ids
     if not is_users and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
         return (getattr(value, "__wrapped__", wrapped),)

@@ -1,10 +1,10 @@
-"""Tells the user's own Python code from installed libraries."""
+"""Tells the user's own Python code from seqmill and from installed libraries."""
 
+import inspect
 import os
+import sys
 import sysconfig
 import types
-
-from seqmill.errors import SpecError
 
 STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
 
@@ -13,24 +13,34 @@ def is_seqmill(module_name: str) -> bool:
     return module_name.partition(".")[0] == "seqmill"
 
 
+def is_built_in(value: object) -> bool:
+    """Whether the object's class is one of seqmill's, and not a user's subclass of it."""
+    return is_seqmill(type(value).__module__)
+
+
 def is_library_file(path: str) -> bool:
     return path.startswith(STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
 
 
+def is_users(
+    code: types.FunctionType | types.ModuleType | types.FrameType | type, package: str = ""
+) -> bool:
+    """Whether the user wrote this. `package` counts as theirs even where it is installed."""
+    if isinstance(code, type):
+        module = sys.modules.get(code.__module__)
+        return module is None or is_users(module, package)
+    if isinstance(code, types.FrameType):
+        names = code.f_globals
+    else:
+        names = code.__globals__ if isinstance(code, types.FunctionType) else vars(code)
+    top, file = str(names.get("__name__")).partition(".")[0], names.get("__file__")
+    if not file:  # typed at a prompt, a folder without __init__.py, or built into Python
+        return inspect.isfunction(code) or top == "__main__" or "__path__" in names
+    is_spec = names.get("__loader__", "") is None  # run from its path, wherever it is installed
+    return not is_seqmill(top) and (top == package or is_spec or not is_library_file(file))
+
+
 def is_user_module(module: types.ModuleType | None) -> bool:
-    attributes = getattr(module, "__dict__", {})
-    file = attributes.get("__file__")
-    return (
-        isinstance(file, str)
-        and file.endswith(".py")
-        and attributes["__name__"].partition(".")[0] != "seqmill"
-        # A spec is run from its path, wherever it is installed, and so has no import name.
-        and (not is_library_file(file) or attributes.get("__loader__", "") is None)
-    )
-
-
-def check_is_neighbour(name: str, place: str, folder: str, remedy: str) -> None:
-    """Refuses the module at `place` for code in a folder that has its own module of that name."""
-    own = os.path.join(folder, f"{name}.py")
-    if os.path.exists(own) and os.path.realpath(own) != os.path.realpath(place):
-        raise SpecError(f"importing {name} would give {place} instead of {own}. {remedy}.")
+    """Whether this is a Python file of the user's."""
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return module is not None and str(file).endswith(".py") and is_users(module)

@@ -9,15 +9,14 @@ import itertools
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 from typing import Any
 
-from seqmill.user_code.ownership import check_is_neighbour, is_library_file
+from seqmill.errors import SpecError
+from seqmill.user_code.ownership import is_library_file, is_users
 from seqmill.user_code.syntax import nested_code
 
 _DEEPEST_PACKAGE = 6
-
-_IsUsers = Callable[[Any], bool]
 
 
 def folder_of(function: Any) -> str | None:
@@ -69,7 +68,7 @@ def _instructions(code: types.CodeType) -> list[dis.Instruction]:
     return [each for each in every if each.opname != "EXTENDED_ARG"]
 
 
-def references(function: types.FunctionType, is_users: _IsUsers) -> list[tuple[str, Any]]:
+def references(function: types.FunctionType, package: str = "") -> list[tuple[str, Any]]:
     """The values that the function's names stand for, also through the user's own modules."""
     found = closure_of(function)
     attributes = names_in(function)
@@ -78,28 +77,39 @@ def references(function: types.FunctionType, is_users: _IsUsers) -> list[tuple[s
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
             found[name] = function.__globals__[name]
     for name in late_imports(function):
-        found |= _own_import(name, function, attributes, is_users)
+        found |= _own_import(name, function, attributes, package)
     found.pop("__name__", None)  # a spec file's module is named after its path
     for name, value in list(found.items()):
-        found |= _attributes_used(name, value, attributes, is_users)
+        found |= _attributes_used(name, value, attributes, package)
     return sorted(found.items(), key=lambda item: item[0])
 
 
-def _attributes_used(
-    name: str, value: Any, attributes: Set[str], is_users: _IsUsers
-) -> dict[str, Any]:
-    is_module = isinstance(value, types.ModuleType)
-    if not is_module or not is_users(value) or name.count(".") > _DEEPEST_PACKAGE:
+def attributes_of(value: Any, names: Set[str] | None, package: str = "") -> dict[str, Any]:
+    """What a module of the user's holds under these names, or under any. Empty for other values."""
+    if not isinstance(value, types.ModuleType) or not is_users(value, package):
         return {}
+    return {name: each for name, each in vars(value).items() if names is None or name in names}
+
+
+def _attributes_used(path: str, value: Any, names: Set[str], package: str) -> dict[str, Any]:
+    """By dotted path, going down through the modules of a package."""
     found: dict[str, Any] = {}
-    for attribute in attributes & vars(value).keys():
-        path, member = f"{name}.{attribute}", vars(value)[attribute]
-        found |= {path: member} | _attributes_used(path, member, attributes, is_users)
+    if path.count(".") <= _DEEPEST_PACKAGE:
+        for name, each in attributes_of(value, names, package).items():
+            inner = f"{path}.{name}"
+            found |= {inner: each} | _attributes_used(inner, each, names, package)
     return found
 
 
+def check_is_neighbour(name: str, place: str, folder: str, remedy: str) -> None:
+    """Refuses the module at `place` for code in a folder that has its own module of that name."""
+    own = os.path.join(folder, f"{name}.py")
+    if os.path.exists(own) and os.path.realpath(own) != os.path.realpath(place):
+        raise SpecError(f"importing {name} would give {place} instead of {own}. {remedy}.")
+
+
 def _own_import(
-    name: str, function: types.FunctionType, attributes: Set[str], is_users: _IsUsers
+    name: str, function: types.FunctionType, attributes: Set[str], package: str
 ) -> dict[str, Any]:
     """The user's module that a function imports as it runs. Libraries are not imported."""
     top = name.partition(".")[0]
@@ -108,7 +118,7 @@ def _own_import(
         place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), ""))
         if not place or not os.path.isabs(place):
             return {}
-        if is_library_file(place) and not (top in sys.modules and is_users(sys.modules[top])):
+        if is_library_file(place) and top != package:
             return {}
         if not function.__globals__.get("__package__") and (folder := folder_of(function)):
             check_is_neighbour(top, place, folder, "Move the import to the top of its file")

@@ -14,7 +14,7 @@ import cloudpickle
 
 from seqmill.errors import SpecError
 from seqmill.user_code.ownership import is_user_module
-from seqmill.user_code.references import late_imports
+from seqmill.user_code.references import attributes_of, late_imports
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -36,8 +36,9 @@ class _Pickler(cloudpickle.Pickler):
             return _cache_again, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, functools.cached_property):  # it holds a lock
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        # A tf.function is sent without the graphs that it has traced.
         tf = sys.modules.get("tensorflow")
-        if tf and isinstance(value, tf.types.experimental.PolymorphicFunction):  # less its graphs
+        if tf and isinstance(value, tf.types.experimental.PolymorphicFunction):
             settings = {"input_signature": value.input_signature, "autograph": value._autograph}
             return functools.partial(tf.function, **settings), (value.python_function,)
         reduced = super().reducer_override(value)
@@ -47,7 +48,8 @@ class _Pickler(cloudpickle.Pickler):
             self.imported_late.update(late_imports(value))
         elif isinstance(value, type) and reduced[0].__name__.startswith("_make_skeleton"):
             self.homes_of_classes.add(value.__module__)
-            # Under its own id, cloudpickle would load the copy over the class in this process.
+            # cloudpickle tracks classes by an id. With the original id, unpickling in this process
+            # would overwrite the original class.
             make, (*description, _own_id, extra), *state = reduced
             return make, (*description, uuid.uuid4().hex, extra), *state
         return reduced
@@ -65,19 +67,16 @@ def pack_plans(by_task: Mapping[str, Any]) -> bytes:
         for task, plan in by_task.items():
             _check_travels(task, plan)
         raise
-    # An import inside a function gives the real module, whose classes are not the copies.
+    # An import inside a function gives the real module. Copies of its classes would fail
+    # `isinstance` against the real ones, so such a module is sent by name.
     if twice := pickler.imported_late & pickler.homes_of_classes:
         pickler = _pickle(by_task, by_name=twice)
     for name in pickler.imported_late:
-        _forget_results(sys.modules.get(name))
+        # A job in this process uses the real module, whose memos may hold a file's old text.
+        for value in attributes_of(sys.modules.get(name), None).values():
+            if isinstance(value, _CACHED_FUNCTION):
+                value.cache_clear()
     return pickler.packed.getvalue()
-
-
-def _forget_results(module: types.ModuleType | None) -> None:
-    """A job in this process uses the module itself, which may remember a file's old text."""
-    for value in vars(module).values() if is_user_module(module) else ():
-        if isinstance(value, _CACHED_FUNCTION):
-            value.cache_clear()
 
 
 def _check_travels(task: str, plan: Any) -> None:
