@@ -93,7 +93,10 @@ def _encode(feature: Feature, batch: Batch, name: str) -> Ragged:
 
 
 def _without_final_eos(ids: Ragged, eos_id: int, pad_id: int | None) -> Ragged:
-    """Padding that follows it goes too. Without an EOS before it, the pad id may be a token."""
+    """Drops each row's final EOS, and any padding after it.
+
+    Pad ids that follow no EOS are kept, since they may be real tokens.
+    """
     if pad_id is not None and pad_id != eos_id and ids.ends_with(pad_id).any():
         after_tokens = np.append(0, np.flatnonzero(ids.values != pad_id) + 1)
         stops = after_tokens[after_tokens.searchsorted(ids.offsets[1:], "right") - 1]

@@ -13,7 +13,7 @@ from seqmill.ragged import Ragged, alternating
 
 class _DecoderOnly(RowConverter):
     def _rows(self, ids: Ragged, width: int, pad_ids: PadIds) -> Rows:
-        return Rows(self._layout((ids, width)), ids, width, pad_ids["targets"])
+        return Rows(self._grid((ids, width)), ids, width, pad_ids["targets"])
 
     def _lm_arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays:
         return self._decoder_arrays(

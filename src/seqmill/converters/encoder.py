@@ -34,11 +34,11 @@ class EncoderFeatureConverter(RowConverter):
                 f"has {inputs.lengths[unequal[0]]} and {targets.lengths[unequal[0]]} tokens. "
                 "Make the inputs by masking the ids of the targets, in a token preprocessor."
             )
-        layout = self._layout((inputs, width))
-        masked = Rows(layout, inputs, width, pad_ids["inputs"])
+        grid = self._grid((inputs, width))
+        masked = Rows(grid, inputs, width, pad_ids["inputs"])
         return {
             "encoder_input_tokens": masked.tokens,
-            "encoder_target_tokens": Rows(layout, targets, width, pad_ids["targets"]).tokens,
+            "encoder_target_tokens": Rows(grid, targets, width, pad_ids["targets"]).tokens,
             "encoder_loss_weights": masked.weights() * (masked.tokens == self.mask_id),
             **self._segments("encoder", masked),
         }

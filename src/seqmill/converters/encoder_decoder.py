@@ -18,10 +18,10 @@ class EncDecFeatureConverter(RowConverter):
     def _arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays:
         inputs = examples.ids("inputs"), lengths["inputs"]
         targets = examples.ids("targets"), lengths["targets"]
-        layout = self._layout(inputs, targets)
-        encoder = Rows(layout, *inputs, pad_ids["inputs"])
+        grid = self._grid(inputs, targets)
+        encoder = Rows(grid, *inputs, pad_ids["inputs"])
         return {
             "encoder_input_tokens": encoder.tokens,
             **self._segments("encoder", encoder),
-            **self._decoder_arrays(Rows(layout, *targets, pad_ids["targets"])),
+            **self._decoder_arrays(Rows(grid, *targets, pad_ids["targets"])),
         }

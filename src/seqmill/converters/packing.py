@@ -9,11 +9,11 @@ import operator
 
 import numpy as np
 
-# Each placement works on a bit set of the group, so larger groups are slower, but fill better.
+# An item is one example, or a bundle of short ones that are placed together. Items are packed in
+# groups. A larger group fills its rows better, but each placement in it takes longer.
 _ITEMS_PER_GROUP = 2048
-# As shares of a row: the longest example that is bundled, and what the first bundles add up to.
-_LONGEST_BUNDLED = 1 / 8
-_FIRST_BUNDLES = 1 / 3
+_LONGEST_BUNDLED = 1 / 8  # examples up to this share of a row are bundled
+_FIRST_BUNDLES = 1 / 3  # the share of a row that the largest bundles fill
 _GOLDEN_RATIO = 1.618033988749895
 
 
@@ -54,8 +54,8 @@ def _fit(sizes: np.ndarray, capacities: np.ndarray) -> np.ndarray:
     for first in range(groups):
         group = by_size[first::groups]
         row_of[group] = row_of.max() + 1 + _largest_first(items[:, group], capacities)
-    # As they were opened, rows run from long examples to short ones. Stepping through them by
-    # the golden ratio makes every batch a fair sample.
+    # The first rows hold the longest examples and the last rows the shortest. Reordering the rows
+    # in steps of the golden ratio spreads both kinds evenly over the batches.
     places = np.argsort(np.arange(row_of.max() + 1) * _GOLDEN_RATIO % 1).argsort()
     return places[row_of[item_of]]
 
@@ -78,8 +78,10 @@ def _bundle(shares: np.ndarray) -> np.ndarray:
 def _largest_first(sizes: np.ndarray, capacities: np.ndarray) -> np.ndarray:
     """The row of each item by first-fit decreasing. The items come sorted by size.
 
-    Sets of items are the bits of an integer, so the largest that fits is the highest bit of an
-    intersection. With one feature, that is both the tight and the loose one.
+    A set of items is an integer with one bit for each, so the largest item that still fits is the
+    highest bit of an intersection. The tight feature is the one that needs more rows, and the loose
+    feature is the other; a single feature plays both parts. An item is lean if it takes no larger
+    a share of a row in the loose feature than in the tight one.
     """
     tight, loose = sizes[0].tolist(), sizes[-1].tolist()
     tight_capacity, loose_capacity = capacities[[0, -1]].tolist()
@@ -94,7 +96,8 @@ def _largest_first(sizes: np.ndarray, capacities: np.ndarray) -> np.ndarray:
         tight_room, loose_room, fitting = tight_capacity, loose_capacity, waiting
         while fitting:
             if loose_room * tight_capacity < tight_room * loose_capacity:
-                # Otherwise the loose feature would end the row with the tight one unfilled.
+                # The loose feature is filling faster. Prefer lean items, or it would close the row
+                # while the tight feature still has room.
                 fitting = fitting & lean or fitting
             item = fitting.bit_length() - 1
             row_of[item] = row

@@ -96,7 +96,7 @@ class RowConverter(FeatureConverter):
         passed = {name: lengths[name] for name in self.passthrough_features if name in lengths}
         return {name: array.shape[1] for name, array in arrays.items()} | passed
 
-    def _layout(self, *features: tuple[Ragged, int]) -> RowGrid:
+    def _grid(self, *features: tuple[Ragged, int]) -> RowGrid:
         """The rows for one or two features, each given with its width."""
         sizes = np.stack([ids.lengths for ids, _ in features])
         if not self.pack:

@@ -11,10 +11,10 @@ from seqmill.ragged import Ragged, offsets_of
 
 @dataclasses.dataclass(frozen=True)
 class RowGrid:
-    """Which examples share each row. All the features of a window follow one layout."""
+    """Which examples share each row. All the features of a window are placed by one grid."""
 
-    order: np.ndarray  # the examples, row by row
-    counts: np.ndarray  # how many each row holds
+    order: np.ndarray  # the numbers of the examples: those of the first row, then the second...
+    counts: np.ndarray  # how many examples each row holds
 
     @classmethod
     def one_per_row(cls, examples: int) -> Self:
@@ -27,18 +27,18 @@ class RowGrid:
 
 
 class Rows:
-    """One feature in a layout. Every array is int32, of shape [rows, width].
+    """One feature, placed in the rows of a grid. Every array is int32, of shape [rows, width].
 
     A row is a series of runs: one for each of its examples, then one of padding.
     """
 
-    def __init__(self, layout: RowGrid, ids: Ragged, width: int, pad_id: int = 0) -> None:
-        self._layout, self._pad_id = layout, pad_id
-        self._ids = ids.take(layout.order)
-        self._shape = (len(layout.counts), width)
-        self._row_offsets = offsets_of(layout.counts)
-        self._is_example = np.ones(len(layout.order) + len(layout.counts), bool)
-        self._is_example[offsets_of(layout.counts + 1)[1:] - 1] = False
+    def __init__(self, grid: RowGrid, ids: Ragged, width: int, pad_id: int = 0) -> None:
+        self._grid, self._pad_id = grid, pad_id
+        self._ids = ids.take(grid.order)
+        self._shape = (len(grid.counts), width)
+        self._row_offsets = offsets_of(grid.counts)
+        self._is_example = np.ones(len(grid.order) + len(grid.counts), bool)
+        self._is_example[offsets_of(grid.counts + 1)[1:] - 1] = False
         self._runs = np.empty(len(self._is_example), np.int64)
         self._runs[self._is_example] = self._ids.lengths
         self._runs[~self._is_example] = width - np.diff(self._ids.offsets[self._row_offsets])
@@ -55,7 +55,7 @@ class Rows:
 
     def segment_ids(self) -> np.ndarray:
         """The number of each token's example in its row, from 1; 0 on padding."""
-        row_starts = np.repeat(self._row_offsets[:-1], self._layout.counts)
+        row_starts = np.repeat(self._row_offsets[:-1], self._grid.counts)
         return self._over_examples(np.arange(1, len(row_starts) + 1) - row_starts)
 
     def positions(self) -> np.ndarray:
@@ -68,7 +68,7 @@ class Rows:
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Each example's value on all of its tokens, and 0 on padding."""
-        return self._over_examples(values[self._layout.order])
+        return self._over_examples(values[self._grid.order])
 
     def shifted(self, first_id: int, *, each_segment: bool) -> np.ndarray:
         """The tokens moved right by one, with `first_id` at the start of each row or segment."""

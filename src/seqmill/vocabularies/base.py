@@ -30,7 +30,10 @@ class UnencodableRows(Exception):
 
 
 def refuse_marked(rows: Ragged, marked: np.ndarray, problem: str, remedy: str) -> None:
-    """Raises UnencodableRows if any value is marked. `{}` in `problem` is its place in its row."""
+    """Raises UnencodableRows for each row in which `marked` is true of some value.
+
+    `{}` in `problem` becomes the position of the row's first such value, counted from 1.
+    """
     if marked.any():
         positions = np.flatnonzero(marked)
         bad, first = np.unique(rows.offsets.searchsorted(positions, "right") - 1, return_index=True)
@@ -103,7 +106,8 @@ class Vocabulary(abc.ABC):
     def _text_ids(self, ids: Sequence[int]) -> list[int]:
         """What `decode` spells out: the ids after any BOS, up to the first EOS or the padding."""
         kept = np.asarray(ids).tolist()
-        if kept[:1] == [self.bos_id]:  # first, because some vocabularies have one id for both
+        # BOS goes before EOS is looked for, because some vocabularies have one id for both.
+        if kept[:1] == [self.bos_id]:
             del kept[0]
         if self.eos_id in kept:
             return kept[: kept.index(self.eos_id)]
@@ -112,7 +116,8 @@ class Vocabulary(abc.ABC):
         return kept
 
     def __getstate__(self) -> dict[str, Any]:
-        # Workers get the content that was fingerprinted, and load the tokenizer from it.
+        # A worker is sent the bytes of the model, not a loaded tokenizer, and reads no file
+        # itself. So it tokenizes with exactly the content that the task's fingerprint covers.
         if not dataclasses.is_dataclass(self):
             return vars(self)
         kept = {"content", *(field.name for field in dataclasses.fields(self))}

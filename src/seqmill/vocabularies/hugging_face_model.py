@@ -84,7 +84,11 @@ class Model:
 
     @functools.cached_property
     def _loss_detector(self) -> CompiledTokenizer | None:
-        """BPE drops, in silence, what it has no token for. This twin has high ids for that."""
+        """A copy of the tokenizer that reveals dropped characters, or None if none can be dropped.
+
+        BPE silently drops a character that it has no token for. The copy gives such a character an
+        id of `_first_lost_id` or more.
+        """
         options = self._options
         has_fallback = options.byte_fallback and self.ids.keys() >= _FALLBACK_TOKENS
         if options.byte_level:
@@ -129,7 +133,10 @@ def _problems(tokenizer: CompiledTokenizer, rows: list[str]) -> dict[int, str]:
 
 @contextlib.contextmanager
 def _one_thread() -> Iterator[None]:
-    """Each core has a worker already. The limit holds for the whole process, so it is put back."""
+    """Keeps the library to one thread, since a build already runs a worker on each core.
+
+    The limit applies to the whole process, so the earlier one is restored afterwards.
+    """
     before = tokenizers.get_max_threads()
     tokenizers.set_max_threads(1)
     try:

@@ -9,7 +9,7 @@ from seqmill.errors import SpecError
 from seqmill.options import Location
 from seqmill.vocabularies.base import Vocabulary
 
-# For anything made from a file's content, so that equal vocabularies share it.
+# Decorates a function that loads a model, so that vocabularies with the same file load it once.
 shared = functools.lru_cache(maxsize=16)
 
 INSTALL_HUGGING_FACE = "Run `pip install 'seqmill[huggingface]'`"
@@ -31,7 +31,7 @@ def naming_file(path: str | None) -> Iterator[None]:
 
 
 class FileVocabulary(Vocabulary):
-    """One whose content is the file at its `path`."""
+    """A vocabulary whose content is the file at its `path`."""
 
     path: Location | None
 

@@ -78,7 +78,7 @@ class SentencePieceVocabulary(FileVocabulary):
         return self._model.processor.id_to_piece(int(id_))
 
     def token_to_id(self, token: str) -> int | None:
-        # An extra id's piece starts a word, but users know it without that mark.
+        # The piece of an extra id is spelled `▁<extra_id_0>`, but users write it without the `▁`.
         for piece in (token, f"▁{token}") if token.startswith("<extra_id_") else (token,):
             if self.id_to_token(id_ := self._model.processor.piece_to_id(piece)) == piece:
                 return id_

@@ -77,7 +77,7 @@ class _Model:
         self.subwords = dict(enumerate(subwords))
         self.ids = {subword: id_ for id_, subword in enumerate(subwords) if subword}
         self.cache = WordCache(lambda words: [self._encode(word.decode()) for word in words])
-        # Every start of a subword, with the id and length of the longest subword that it holds.
+        # Maps each prefix of a subword to the id and length of the longest subword it starts with.
         self._best: dict[str, tuple[int, int]] = {}
         for subword in self.ids:
             best = _MISSING, 1
@@ -111,7 +111,7 @@ _load = shared(_Model)
 
 
 def _split(texts: pa.Array) -> Words:
-    """Runs of letters and digits and the runs between them, less single spaces inside a row."""
+    """Cuts where letters or digits meet other characters. A lone space in mid-row is dropped."""
     words = Words.cut(
         from_binary(texts.cast(pa.large_binary())),
         lambda points: np.diff(_alphanumeric().take(points)),

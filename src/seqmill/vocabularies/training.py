@@ -13,7 +13,7 @@ SENTENCEPIECE_SPECIAL = ("<pad>", "</s>", "<unk>")
 # The trainer counts the characters of its input in 32 bits.
 MAX_SAMPLE_BYTES = 1 << 30
 
-# Bytes of sample for each piece, then the least and the most in all.
+# The default size of the sample: bytes for each piece of the vocabulary, a minimum and a maximum.
 _SAMPLE_BYTES = {"unigram": (1000, 8_000_000, 128_000_000), "bpe": (250, 2_000_000, 64_000_000)}
 
 
@@ -21,11 +21,11 @@ _SAMPLE_BYTES = {"unigram": (1000, 8_000_000, 128_000_000), "bpe": (250, 2_000_0
 class Training:
     """What every kind of training takes."""
 
-    tasks: Annotated[OneOrMore[str], Field(min_length=1)]  # or mixtures, which stand for theirs
+    tasks: Annotated[OneOrMore[str], Field(min_length=1)]  # a mixture stands for all of its tasks
     _: dataclasses.KW_ONLY
     features: OneOrMore[str] = ()  # by default, those that use the vocabulary
     reserved: OneOrMore[str] = ()
-    temperature: Annotated[float, Field(ge=0.1)] = 1.0  # over the tasks' bytes of text
+    temperature: Annotated[float, Field(ge=0.1)] = 1.0  # above 1, small tasks weigh more
 
     def __post_init__(self) -> None:
         for token in self.reserved:
