@@ -1,19 +1,12 @@
 """`seqmill build`."""
 
 import time
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
-from seqmill import pipelines, storage
-from seqmill.cache.layout import Layout
-from seqmill.cache.manifest import Manifest
+from seqmill import pipelines
 from seqmill.cli import arguments
-from seqmill.cli.progress import BuildDisplay
-from seqmill.cli.terminal import print_table, say
-
-HIGH_UNKNOWN_SHARE = 0.01
 
 
 def build(
@@ -30,6 +23,9 @@ def build(
 
     Example: seqmill build spec.yaml --cache cache --only en_de
     """
+    from seqmill.cli.build_summary import print_summary
+    from seqmill.cli.progress import BuildDisplay
+
     started = time.monotonic()
     try:
         with BuildDisplay() as display:
@@ -45,52 +41,7 @@ def build(
                 observer=display,
             )
     except pipelines.TasksFailed as error:
-        _summarize(cache, error.result, time.monotonic() - started)
+        print_summary(cache, error.result, time.monotonic() - started)
         raise
     if not dry_run:
-        _summarize(cache, result, time.monotonic() - started)
-
-
-def _summarize(cache: str, result: pipelines.BuildResult, seconds: float) -> None:
-    layout = Layout(storage.absolute(cache))
-    manifests = [each for each in map(layout.read_manifest, result.built) if each]
-    if manifests:
-        say()
-        header = ["task", "split", "read", "dropped", "examples", "tokens", "shards", "MB"]
-        print_table(header, (row for each in manifests for row in _rows(each)), text=(0, 1))
-        say()
-    for manifest in manifests:
-        for note in _notes(manifest):
-            say(f"note: {note}", style="yellow")
-    say(
-        f"{len(result.built)} built, {len(result.up_to_date)} up to date, "
-        f"{len(result.failed)} failed, in {seconds:.1f} s"
-    )
-
-
-def _rows(manifest: Manifest) -> Iterator[list[object]]:
-    for name, split in manifest.splits.items():
-        counts = split.counts
-        yield [
-            *(manifest.task, name, counts.read, sum(counts.dropped.values()), counts.examples),
-            sum(feature.tokens for feature in counts.features.values()),
-            len(split.shards),
-            f"{sum(shard.size for shard in split.shards) / 1e6:,.1f}",
-        ]
-
-
-def _notes(manifest: Manifest) -> Iterator[str]:
-    for name, split in manifest.splits.items():
-        where = f"task {manifest.task}, split {name}"
-        if split.first_skipped:
-            first = split.first_skipped[0]
-            yield (
-                f"{where}: {split.counts.bad:,} bad records were skipped. "
-                f"The first is {first.place}: {first.problem}"
-            )
-        for feature, counts in split.counts.features.items():
-            if counts.unknown > HIGH_UNKNOWN_SHARE * counts.tokens:
-                yield (
-                    f"{where}: {counts.unknown / counts.tokens:.1%} of the tokens of {feature} are "
-                    "unknown. The vocabulary may not cover this text."
-                )
+        print_summary(cache, result, time.monotonic() - started)

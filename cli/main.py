@@ -3,13 +3,13 @@
 import atexit
 import functools
 import gc
-import importlib.metadata
 import logging
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
+from seqmill import installation
 from seqmill.cli.analyze import analyze
 from seqmill.cli.arguments import TAKES_BEAM_OPTIONS
 from seqmill.cli.build import build
@@ -24,6 +24,7 @@ from seqmill.errors import SeqmillError
 from seqmill.pipelines.quiet import quiet_libraries
 
 _INTERRUPTED = 130
+_IN_THE_READER = (show, report, schema)  # the other commands need the full install
 
 app = typer.Typer(
     add_completion=False,
@@ -37,6 +38,8 @@ def _explaining_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
         try:
+            if command not in _IN_THE_READER:
+                installation.require_full_install(f"`seqmill {command.__name__}`")
             with quiet_libraries():
                 command(*args, **kwargs)
         except BrokenPipeError:
@@ -57,7 +60,7 @@ def _explaining_errors(command: Callable[..., None]) -> Callable[..., None]:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        say(f"seqmill {importlib.metadata.version('seqmill')}")
+        say(f"seqmill {installation.version()}")
         raise typer.Exit
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from seqmill import storage
+from seqmill.api.opening import open_cache
 from seqmill.cli import arguments, view_options
 from seqmill.cli.terminal import say
 from seqmill.errors import SpecError
@@ -32,15 +33,14 @@ def report(
     if not out.lower().endswith((".html", ".htm")):  # or a slip could replace a spec or data
         raise SpecError(f"--out {out!r} must end in .html.")
     overview = summarize(
-        cache,
+        open_cache(cache, spec),
         name,
-        spec=spec,
         split=split,
         lengths=view_options.parse_lengths(lengths),
         budget=view_options.parse_budget(budget),
         samples=samples,
     )
-    from seqmill.inspecting.report import render_report  # matplotlib is slow to import
+    from seqmill.inspecting.report import render_report  # Jinja is slow to import
 
     title = name or os.path.basename(storage.absolute(cache).rstrip("/"))
     storage.write(storage.absolute(out), render_report(overview, title).encode())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from seqmill.api.opening import open_cache
 from seqmill.cli import arguments, view_options
 from seqmill.cli.terminal import print_json, print_table, quoted, say
 from seqmill.errors import CacheError
@@ -38,9 +39,8 @@ def show(
     Example: seqmill show cache all --lengths inputs=512,targets=114 --budget 34B
     """
     overview = summarize(
-        cache,
+        open_cache(cache, spec),
         name,
-        spec=spec,
         split=split,
         lengths=view_options.parse_lengths(lengths),
         budget=view_options.parse_budget(budget),

@@ -5,7 +5,6 @@ import typer
 from seqmill import pipelines
 from seqmill.cli import arguments
 from seqmill.cli.terminal import say
-from seqmill.pipelines.runners import Runner
 
 
 def verify(
@@ -15,6 +14,8 @@ def verify(
 
     Example: seqmill verify cache
     """
+    from seqmill.pipelines.runners import Runner
+
     beam_args = arguments.beam_arguments(context)
     tasks = pipelines.verify(cache, workers=workers, beam_args=beam_args)
     if Runner(beam_args).waits:

@@ -1,18 +1,5 @@
 """Whole jobs, and the choice of runner. Beam is imported only when a job has work to do."""
 
-from seqmill.pipelines.analysis import analyze
-from seqmill.pipelines.building import BuildObserver, BuildResult, TasksFailed, build
-from seqmill.pipelines.full_pass import PassResult
-from seqmill.pipelines.verifying import verify
-from seqmill.pipelines.vocabulary import train_vocabularies
+import lazy_loader
 
-__all__ = [
-    "BuildObserver",
-    "BuildResult",
-    "PassResult",
-    "TasksFailed",
-    "analyze",
-    "build",
-    "train_vocabularies",
-    "verify",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

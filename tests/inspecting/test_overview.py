@@ -22,7 +22,8 @@ def targets_of(overview):
 
 
 def test_percentiles_are_lengths_that_examples_have(build, tmp_path):
-    targets = targets_of(summarize(build(task_of_lengths(tmp_path, "a", [*range(1, 100), 5001]))))
+    cache = build(task_of_lengths(tmp_path, "a", [*range(1, 100), 5001]))
+    targets = targets_of(summarize(seqmill.open_cache(cache)))
     assert targets.percentiles == {50: 50, 90: 90, 99: 99}
     assert (targets.longest, targets.tokens, targets.mean) == (5001, 9951, 99.51)
 
@@ -41,7 +42,7 @@ def test_trimming_is_what_the_reader_cuts(build, tmp_path, options):
         with iter(seqmill.open_cache(cache).get_dataset("a", {"targets": length})) as reader:
             list(reader)
             cut = reader.trimmed.get("a", {}).get("targets")
-        told = targets_of(summarize(cache, lengths={"targets": length})).trimmed
+        told = targets_of(summarize(seqmill.open_cache(cache), lengths={"targets": length})).trimmed
         assert (told.examples, told.tokens) == ((cut.examples, cut.tokens) if cut else (0, 0))
 
 
@@ -51,7 +52,11 @@ def test_a_budget_gives_the_epochs_that_reading_so_many_tokens_takes(build, tmp_
     read = seqmill.open_cache(cache).get_dataset("both", {"targets": 20})
     seen = collections.Counter(len(each["targets"]) for each in itertools.islice(read, 400))
     assert seen == {5: 300, 20: 100}
-    spending = summarize(cache, lengths={"targets": 20}, budget=3500).mixtures["both"].spending
+    spending = (
+        summarize(seqmill.open_cache(cache), lengths={"targets": 20}, budget=3500)
+        .mixtures["both"]
+        .spending
+    )
     assert {name: (each.tokens, each.epochs) for name, each in spending.items()} == {
         "a": (1500, pytest.approx(30)),
         "b": (2000, pytest.approx(2)),
@@ -67,18 +72,21 @@ def test_a_budget_allows_for_read_time_steps_that_cut_examples(build, tmp_path):
     lengths = {"inputs": 64, "targets": 20}
     read = seqmill.open_cache(cache).get_dataset("a", lengths)
     epoch = sum(len(example[name]) for example in read for name in features)
-    overview = summarize(cache, "a", lengths=lengths, budget=3 * epoch)
+    overview = summarize(seqmill.open_cache(cache), "a", lengths=lengths, budget=3 * epoch)
     spent = overview.mixtures["a"].spending["a"]
     assert (spent.epochs, spent.basis) == (pytest.approx(3, rel=0.01), "sampled")
     assert targets_of(overview).trimmed is None
-    assert summarize(cache, "a", budget=epoch).mixtures["a"].spending["a"].basis == "stored"
+    assert (
+        summarize(seqmill.open_cache(cache), "a", budget=epoch).mixtures["a"].spending["a"].basis
+        == "stored"
+    )
 
 
 def test_samples_are_decoded_from_ids_and_unknown_tokens_are_counted(build, tmp_path):
     vocabulary = seqmill.TokenListVocabulary(tokens=["a", "?"], unknown_token="?")
     lines = write_lines(tmp_path / "a.txt", ["a b a", "a"])
     cache = build(text_task("a", lines, vocabulary=vocabulary, shuffle=False))
-    overview = summarize(cache, samples=5)
+    overview = summarize(seqmill.open_cache(cache), samples=5)
     samples = overview.tasks["a"].splits["train"].samples
     assert [each.shown() for each in samples] == [{"targets": "a ? a"}, {"targets": "a"}]
     assert targets_of(overview).unknown_share == 0.25

@@ -125,7 +125,7 @@ def test_another_file_is_refused_by_name(tmp_path, content):
 def test_without_the_library_the_error_names_the_extra(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     monkeypatch.delitem(sys.modules, "seqmill.vocabularies.hugging_face_model", raising=False)
-    with pytest.raises(SpecError, match=r"pip install 'seqmill\[huggingface\]'"):
+    with pytest.raises(SpecError, match=r"pip install '\.\[huggingface\]'"):
         HuggingFaceVocabulary(save()).encode("a")
 
 

@@ -1,23 +1,20 @@
 """All that `show` and `report` say about a cache."""
 
-import os
 from collections.abc import Mapping
 
 from msgspec import Struct
 
-from seqmill.api.loading import load_spec
-from seqmill.api.opening import open_cache
 from seqmill.cache.mixtures import MixtureRules, read_mixture, walk
 from seqmill.cache.rates import MissingRateFunction
 from seqmill.errors import CacheError, SeqmillError, SpecError, unknown
 from seqmill.inspecting.budget import Spending, spend
 from seqmill.inspecting.samples import Sampler
 from seqmill.inspecting.tasks import TaskSummary, summarize_task
+from seqmill.reading.cache import Cache
 from seqmill.reading.cached_task import CachedTask, build_command
 from seqmill.reading.plan import common_features
 from seqmill.reading.shares import Selection, TaskShare
 from seqmill.reading.threads import map_in_threads
-from seqmill.spec.registry import Spec
 
 
 class MixtureSummary(Struct, frozen=True):
@@ -41,17 +38,16 @@ class Overview(Struct, frozen=True):
 
 
 def summarize(
-    path: str | os.PathLike[str],
+    cache: Cache,
     name: str | None = None,
     *,
-    spec: str | os.PathLike[str] | Spec | None = None,
     split: str | None = None,
     lengths: Mapping[str, int] | None = None,
     budget: int | None = None,
     samples: int = 0,
 ) -> Overview:
     """The whole cache, or one task or mixture. What cannot be read has a `problem`."""
-    contents = _Contents(path, Spec() if spec is None else load_spec(spec))
+    contents = _Contents(cache)
     names = contents.names(name)
     contents.open_tasks([each for each in names if each not in contents.mixtures])
     lengths = dict(lengths or {})
@@ -72,15 +68,15 @@ def summarize(
 class _Contents:
     """Opens each task once, however many mixtures it is in, and notes those that fail."""
 
-    def __init__(self, path: str | os.PathLike[str], spec: Spec) -> None:
-        cache = open_cache(path, spec)
+    def __init__(self, cache: Cache) -> None:
+        defined = cache.catalog.definitions
         self._catalog, self._layout = cache.catalog, cache.layout
         self._built = set(cache.task_names())
         self._tasks: dict[str, CachedTask] = {}
         self._problems: dict[str, str] = {}
-        self.mixtures: dict[str, MixtureRules | None] = dict(spec.mixtures)  # None if it is damaged
+        self.mixtures: dict[str, MixtureRules | None] = dict(defined.mixtures)  # None if damaged
         for name in cache.mixture_names():
-            if name not in spec:
+            if name not in defined:
                 try:
                     self.mixtures[name] = read_mixture(cache.layout, name)
                 except CacheError as error:

@@ -6,7 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 from seqmill.inspecting import wording
-from seqmill.inspecting.charts import HistogramPlotter
+from seqmill.inspecting.charts import histogram_of
 from seqmill.inspecting.overview import Overview
 
 _MOST_OPEN = 12  # with more tasks than this, each is folded to one line
@@ -32,7 +32,7 @@ def render_report(overview: Overview, title: str) -> str:
         overview=overview,
         splits=[split for task in overview.tasks.values() for split in task.splits.values()],
         is_open=len(overview.tasks) <= _MOST_OPEN,
-        plot=HistogramPlotter().plot,
+        histogram_of=histogram_of,
         wording=wording,
     )
 

@@ -17,6 +17,7 @@ import fsspec
 from fsspec.utils import glob_translate
 
 from seqmill.errors import SpecError
+from seqmill.installation import how_to_install
 
 Info: TypeAlias = dict[str, Any]
 
@@ -52,7 +53,7 @@ def _file_system(path: str) -> Any:
         driver = fsspec.get_filesystem_class(scheme)
     except (ImportError, ValueError) as error:
         extra = _EXTRAS.get(scheme)
-        remedy = f"Run `pip install 'seqmill[{extra}]'`." if extra else "Use gs:// or s3://."
+        remedy = f"{how_to_install(extra)}." if extra else "Use gs:// or s3://."
         raise SpecError(f"{path} cannot be used: {error}.\n{remedy}") from None
     return driver(**options)
 

@@ -10,15 +10,16 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from seqmill.installation import how_to_install
 from seqmill.ragged import Ragged
 from seqmill.vocabularies.base import UnencodableRows, refuse_marked
-from seqmill.vocabularies.model_file import INSTALL_HUGGING_FACE, Unusable, shared, text_of
+from seqmill.vocabularies.model_file import Unusable, shared, text_of
 
 try:
     import tokenizers
     from tokenizers import CompiledTokenizer
 except ImportError:
-    raise Unusable("it needs the package tokenizers 1.x", INSTALL_HUGGING_FACE) from None
+    raise Unusable("it needs the package tokenizers 1.x", how_to_install("huggingface")) from None
 
 _UNKNOWN = "\0unknown\0"
 _ADD_AN_UNKNOWN_TOKEN = "Give the tokenizer an unknown token or all bytes, or clean the text"

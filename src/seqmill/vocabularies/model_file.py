@@ -6,13 +6,12 @@ from collections.abc import Iterator
 
 from seqmill import storage
 from seqmill.errors import SpecError
+from seqmill.installation import how_to_install
 from seqmill.options import Location
 from seqmill.vocabularies.base import Vocabulary
 
 # Decorates a function that loads a model, so that vocabularies with the same file load it once.
 shared = functools.lru_cache(maxsize=16)
-
-INSTALL_HUGGING_FACE = "Run `pip install 'seqmill[huggingface]'`"
 
 
 class Unusable(Exception):
@@ -70,7 +69,9 @@ def _download(path: str) -> str:
     try:
         import huggingface_hub
     except ImportError:
-        raise Unusable("`hf://` paths need huggingface-hub", INSTALL_HUGGING_FACE) from None
+        raise Unusable(
+            "`hf://` paths need huggingface-hub", how_to_install("huggingface")
+        ) from None
     try:
         uri = huggingface_hub.parse_hf_uri(path)
         return huggingface_hub.hf_hub_download(

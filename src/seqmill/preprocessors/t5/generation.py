@@ -8,6 +8,7 @@ from collections.abc import Collection
 from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.errors import SpecError
+from seqmill.installation import require_full_install
 from seqmill.options import options
 from seqmill.preprocessors.columns import joined, read_texts, updated
 from seqmill.preprocessors.t5.text_to_text import TextToText
@@ -19,7 +20,11 @@ def _prompted(batch: Batch, ledger: Ledger, prompt: str, given: str, wanted: str
 
 
 def _english_name(code: str) -> str:
-    import babel  # only here, to keep `import seqmill` quick
+    try:
+        import babel  # only here: it is slow to import, and too large for seqmill-reader
+    except ImportError:
+        require_full_install("`translate`")
+        raise
 
     if name := babel.Locale("en").languages.get(re.split("[-_]", code)[0]):
         return name
