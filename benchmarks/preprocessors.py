@@ -12,7 +12,7 @@ from harness import arguments, print_table, repeat_to, t5_model
 
 import seqmill
 from seqmill import preprocessors as steps
-from seqmill.building.unit_runner import all_pieces, list_split, read_pieces
+from seqmill.building.unit_runner import UnitRunner, all_pieces, list_split
 from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
 
@@ -79,7 +79,7 @@ def read(path: Path) -> list[Batch]:
     features = {"text": seqmill.Feature(seqmill.ByteVocabulary())}
     task = seqmill.Task("corpus", kind({"train": path}), features)
     split = list_split(task, "train")
-    return list(read_pieces(task, split, all_pieces(task, split), Ledger()))
+    return list(UnitRunner(task, split, 0).records(all_pieces(task, split)))
 
 
 def cpu_seconds(work: Callable[[Any], object], items: list[Any]) -> float:

@@ -8,16 +8,11 @@ from typing import Any
 
 from seqmill import storage
 from seqmill.api.loading import SpecLike, load_spec, select_tasks
+from seqmill.building.block_store import LocalBlockStore
 from seqmill.building.freshness import Verdict, bring_up_to_date, judge
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan, plan_task
-from seqmill.building.staging import (
-    clear_spills,
-    clear_staging,
-    list_spills,
-    new_job,
-    store_vocabularies,
-)
+from seqmill.building.staging import clear_staging, new_job, store_vocabularies
 from seqmill.cache.layout import Layout
 from seqmill.cache.lock import CLUSTER_LEASE_SECONDS, LOCAL_LEASE_SECONDS, Lock, locked
 from seqmill.cache.mixtures import forget_mixture, list_mixtures, record_mixtures
@@ -107,8 +102,9 @@ def build(
     with locked(layout, lease_seconds=lease_seconds) as lock:
         verdicts = judge_all()
         _record_all_but_data(layout, spec, verdicts)
-        # Tasks that are left out may have interrupted work.
-        spared = list_spills(layout) if only or failed else set()
+        spills = LocalBlockStore.of(layout)
+        # Tasks that this build leaves out may have work from an interrupted one, which is kept.
+        spared = spills.subfolders() if only or failed else set()
         if stale := [verdict.plan for verdict in verdicts if verdict.reasons]:
             job = new_job(
                 layout,
@@ -123,12 +119,12 @@ def build(
             if not runner.waits:
                 _submit(job, runner, lock)
                 return BuildResult([], _up_to_date(verdicts), {}, [p.task.name for p in stale])
-            own = set(map(job.spill_folder, job.plans))
+            own = {job.blocks_of(task).folder for task in job.plans}
             spared -= own
             # --force is for changes that seqmill cannot see, so it trusts no earlier work.
-            clear_spills(layout, keep=spared if force else spared | own)
+            spills.clear(keep=spared if force else spared | own)
             failed |= _run(job, runner, observer)
-        clear_spills(layout, keep=spared)
+        spills.clear(keep=spared)
 
     built = [plan.task.name for plan in stale if plan.task.name not in failed]
     result = BuildResult(built, _up_to_date(verdicts), failed)
@@ -143,7 +139,8 @@ def _plan(tasks: Sequence[Task], seed: int, runner: Runner) -> list[TaskPlan]:
         runner.check_reachable(_input_paths([planned]), f"task {task.name}")
         return planned
 
-    # The first shows where the inputs lie, and loads the vocabularies that the others share.
+    # One task is planned alone. That shows whether the inputs are on a store, where threads help,
+    # and loads the vocabularies once for the other tasks.
     first = list(map(plan, tasks[:1]))
     is_remote = not all(map(storage.is_local, _input_paths(first)))
     return first + storage.in_parallel(plan, tasks[1:], remote=is_remote)
@@ -197,11 +194,9 @@ def _run(job: Job, runner: Runner, observer: BuildObserver) -> dict[str, str]:
         )
         return [task for task, is_done in zip(tasks, done, strict=True) if not is_done]
 
-    if job.spill_root:
-        os.makedirs(job.spill_root, exist_ok=True)
     construct = functools.partial(_construct, job)
     try:
-        runner.run(construct, job.input_bytes, lambda: observer.progressed(job.progress()))
+        runner.run(construct, job.input_bytes, lambda: observer.progressed(job.blocks.progress()))
     except Exception:
         if job.lease:
             job.lease.check()  # losing it would be the cause

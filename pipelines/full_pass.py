@@ -15,10 +15,10 @@ from seqmill.errors import JobError, SeqmillError, SpecError
 from seqmill.pipelines.runners import Runner
 from seqmill.preprocessors.tf_transform import FAILED_ON_A_VALUE
 
-# A large unit repeats fewer words, and a large corpus then has fewer blocks of counts.
+# A unit sends each of its distinct words once, so larger units mean less to shuffle.
 _UNITS_OF_A_LARGE_JOB = 1024
 _LARGEST_UNIT_BYTES = 64 << 20
-# With no tokenizing to share, worker processes take more input to pay for their start.
+# A pass does not tokenize, so it takes this many times the input to be worth starting workers.
 _SPEED_OVER_A_BUILD = 16
 
 _BAD_VALUE_IN_TENSORFLOW = "errors_impl.InvalidArgumentError"

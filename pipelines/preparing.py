@@ -11,9 +11,9 @@ from seqmill.errors import JobError, SpecError
 from seqmill.learning.analyses import analysis_title, with_saved_analysis
 from seqmill.learning.training_requests import (
     TrainingRequest,
-    find_goals,
+    find_requests,
     refresh_all,
-    tasks_of_goals,
+    tasks_to_learn_from,
     vocabularies_of,
 )
 from seqmill.pipelines.analysis import run_analyses, stale_analyses
@@ -42,15 +42,15 @@ def prepare_tasks(
 ) -> Prepared:
     """`force` repeats a local build's analyses, but never replaces a vocabulary."""
     refresh_all(vocabularies_of(tasks))
-    goals, _ = find_goals(spec, vocabularies_of(tasks))
-    needed = {task.name: task for task in [*tasks, *tasks_of_goals(spec, goals)]}.values()
+    requests, _ = find_requests(spec, vocabularies_of(tasks))
+    needed = {task.name: task for task in [*tasks, *tasks_to_learn_from(spec, requests)]}.values()
     stale = stale_analyses(layout, needed, seed, force=force and runner.is_local, amend=not dry_run)
     if dry_run:
-        waiting = {task.name: _waiting(task, goals, task.name in stale) for task in tasks}
+        waiting = {task.name: _waiting(task, requests, task.name in stale) for task in tasks}
         ready = [with_saved_analysis(task, layout) for task in tasks if not waiting[task.name]]
         return Prepared(ready, list(filter(None, waiting.values())), {})
-    if (stale or goals) and not runner.is_local:
-        raise _refusal(layout, seed, list(stale), goals)
+    if (stale or requests) and not runner.is_local:
+        raise _refusal(layout, seed, list(stale), requests)
 
     # Each has a job of its own, so that a failure costs only the tasks that need its result.
     not_analysed, not_trained = {}, {}
@@ -58,13 +58,13 @@ def prepare_tasks(
         announce(f"Analysing {name}")
         if message := _failure_of(run_analyses, runner, layout, [plan], seed):
             not_analysed[name] = message
-    for goal in goals:
-        if not (message := _first_message(not_analysed, goal.features)):
-            announce(f"Training {goal.path}")
-            teachers = [with_saved_analysis(spec.tasks[name], layout) for name in goal.features]
-            message = _failure_of(run_training, runner, [goal], teachers, seed)
+    for request in requests:
+        if not (message := _first_message(not_analysed, request.features)):
+            announce(f"Training {request.path}")
+            teachers = [with_saved_analysis(spec.tasks[name], layout) for name in request.features]
+            message = _failure_of(run_training, runner, [request], teachers, seed)
         if message:
-            not_trained[goal.path] = message
+            not_trained[request.path] = message
 
     prepared = Prepared([], [], {})
     for task in tasks:
@@ -91,9 +91,11 @@ def _paths(task: Task) -> list[str]:
     return [path for each in vocabularies_of([task]) if (path := getattr(each, "path", None))]
 
 
-def _waiting(task: Task, goals: Sequence[TrainingRequest], is_stale: bool) -> Verdict | None:
+def _waiting(task: Task, requests: Sequence[TrainingRequest], is_stale: bool) -> Verdict | None:
     paths = _paths(task)
-    reasons = [f"{goal.title} has to be trained first" for goal in goals if goal.path in paths]
+    reasons = [
+        f"{request.title} has to be trained first" for request in requests if request.path in paths
+    ]
     reasons += ["its analysis has to be run first"] if is_stale else []
     if not reasons:
         return None
@@ -102,12 +104,12 @@ def _waiting(task: Task, goals: Sequence[TrainingRequest], is_stale: bool) -> Ve
 
 
 def _refusal(
-    layout: Layout, seed: int, stale: Sequence[str], goals: Sequence[TrainingRequest]
+    layout: Layout, seed: int, stale: Sequence[str], requests: Sequence[TrainingRequest]
 ) -> SpecError:
     options = f"--cache {shlex.quote(layout.root)}" + (f" --seed {seed}" if seed else "")
     commands = [f"`seqmill analyze SPEC {options}`"] if stale else []
-    commands += [f"`seqmill vocab SPEC {options}`"] if goals else []
-    missing = [*map(analysis_title, stale), *(goal.title for goal in goals)]
+    commands += [f"`seqmill vocab SPEC {options}`"] if requests else []
+    missing = [*map(analysis_title, stale), *(request.title for request in requests)]
     return SpecError(
         f"this build needs {', '.join(missing)}, which only a local build makes by itself.\n"
         f"Run {' and then '.join(commands)} first."

@@ -13,9 +13,9 @@ from seqmill.learning.analyses import needs_analysis, with_analysis
 from seqmill.learning.passes import plan_pass
 from seqmill.learning.training_requests import (
     TrainingRequest,
-    find_goals,
+    find_requests,
     refresh_all,
-    tasks_of_goals,
+    tasks_to_learn_from,
     vocabularies_of,
 )
 from seqmill.pipelines.full_pass import PassResult, run_pass
@@ -43,34 +43,36 @@ def train_vocabularies(
     """
     runner, spec = Runner(beam_args, workers), load_spec(spec)
     wanted = _select(spec, [only] if isinstance(only, str) else only)
-    goals, kept = find_goals(spec, wanted, force=force)
-    if goals:
+    requests, kept = find_requests(spec, wanted, force=force)
+    if requests:
         layout = None if cache is None else Layout(storage.absolute(cache))
-        tasks = [_runnable(task, layout, seed) for task in tasks_of_goals(spec, goals)]
-        run_training(runner, goals, tasks, seed)
+        tasks = [_runnable(task, layout, seed) for task in tasks_to_learn_from(spec, requests)]
+        run_training(runner, requests, tasks, seed)
         refresh_all(wanted)
-    return PassResult([goal.path for goal in goals], kept, runner.waits)
+    return PassResult([request.path for request in requests], kept, runner.waits)
 
 
 def run_training(
-    runner: Runner, goals: Sequence[TrainingRequest], tasks: Sequence[Task], seed: int
+    runner: Runner, requests: Sequence[TrainingRequest], tasks: Sequence[Task], seed: int
 ) -> None:
-    token_lists = [goal for goal in goals if isinstance(goal.training, TokenListTraining)]
-    for goal in token_lists:
-        require_tft(f"training {goal.title}")
-    runner.check_reachable((goal.path for goal in goals), "a vocabulary to train")
+    token_lists = [
+        request for request in requests if isinstance(request.training, TokenListTraining)
+    ]
+    for request in token_lists:
+        require_tft(f"training {request.title}")
+    runner.check_reachable((request.path for request in requests), "a vocabulary to train")
 
     def learners(job: Job) -> list[Any]:
         from seqmill.transforms.vocabulary import LearnVocabulary
 
-        return [LearnVocabulary(job, goal) for goal in goals]
+        return [LearnVocabulary(job, request) for request in requests]
 
     run_pass(
         runner,
         list(map(plan_pass, tasks)),
         learners,
-        titles=[goal.title for goal in goals],
-        folder=os.path.dirname(goals[0].path),
+        titles=[request.title for request in requests],
+        folder=os.path.dirname(requests[0].path),
         seed=seed,
         uses_tft=bool(token_lists),
     )

@@ -10,13 +10,13 @@ from apache_beam.pvalue import AsIter
 
 from seqmill import storage
 from seqmill.building.job import Job
-from seqmill.building.processing import UnitReport
+from seqmill.building.reports import UnitReport, run_unit
+from seqmill.building.unit_runner import UnitRunner
 from seqmill.building.units import Unit
 from seqmill.cache.layout import Layout
 from seqmill.errors import SpecError
 from seqmill.learning import tft_inputs as tensors
 from seqmill.learning.analyses import analysed_step, analysis_title, save_analysis
-from seqmill.learning.passes import UnitReading
 from seqmill.user_code.loading import describe_exception
 
 
@@ -68,7 +68,8 @@ class AnalyzeTask(beam.PTransform):
 
 
 def _read(job: Job, unit: Unit) -> Iterator[pa.RecordBatch | UnitReport]:
-    fields, reading = analysed_step(job.plans[unit.task]).fields, UnitReading(job, unit)
-    for batch in reading:
-        yield tensors.to_record_batch(fields, batch.columns)
-    yield reading.report
+    fields = analysed_step(job.plans[unit.task]).fields
+    for item in run_unit(job, unit, UnitRunner.examples):
+        yield (
+            item if isinstance(item, UnitReport) else tensors.to_record_batch(fields, item.columns)
+        )

@@ -11,12 +11,17 @@ import apache_beam as beam
 
 from seqmill.building.completion import finish_job, finish_task
 from seqmill.building.job import Job
-from seqmill.building.processing import SortedBlock, UnitReport, process_unit
-from seqmill.building.report_groups import MOST_REPORTS_AT_ONCE, merge_reports, report_group
+from seqmill.building.processing import SortedBlock, process_unit
+from seqmill.building.reports import (
+    MOST_REPORTS_AT_ONCE,
+    UnitReport,
+    merge_reports,
+    report_group,
+    report_split,
+)
 from seqmill.building.shuffle import Destination
-from seqmill.building.tally import order_shards, tally_split
 from seqmill.building.units import Unit
-from seqmill.building.writing import WrittenShard, regroup, route_block, write_shard
+from seqmill.building.writing import WrittenShard, order_shards, regroup, route_block, stage_shard
 from seqmill.transforms.steps import JobTransform, count, step
 
 
@@ -31,12 +36,12 @@ class CacheUnits(JobTransform):
             | "Blocks" >> beam.Filter(lambda item: isinstance(item, SortedBlock))
             | "Shuffle" >> _RouteToShards(job)
         )
-        tallies = (
+        totals = (
             processed
             | "Reports" >> beam.Filter(lambda item: isinstance(item, UnitReport))
-            | "Tally" >> _TallySplits(job)
+            | "Total" >> _ReportSplits(job)
         )
-        orders = tallies | "OrderShards" >> step(job, order_shards)
+        orders = totals | "OrderShards" >> step(job, order_shards)
         shards = (
             (blocks, orders)
             | "BlocksAndOrders" >> beam.Flatten()
@@ -44,8 +49,8 @@ class CacheUnits(JobTransform):
             | "WriteShards" >> step(job, _write)
         )
         return (
-            (tallies, shards)
-            | "TalliesAndShards" >> beam.Flatten()
+            (totals, shards)
+            | "TotalsAndShards" >> beam.Flatten()
             | "KeyByTask" >> beam.Map(lambda result: (result.task, result))
             | "GroupByTask" >> beam.GroupByKey()
             | "Publish" >> step(job, _publish)
@@ -57,7 +62,7 @@ class CacheUnits(JobTransform):
 def _process(job: Job, unit: Unit) -> Iterator[SortedBlock | UnitReport]:
     for item in process_unit(job, unit):
         if isinstance(item, UnitReport):
-            counts = item.counts
+            counts = item.tally.counts
             tokens = sum(feature.tokens for feature in counts.features.values())
             count(input_bytes=unit.size, records_read=counts.read, bad_records=counts.bad)
             count(examples=counts.examples, tokens=tokens)
@@ -65,7 +70,7 @@ def _process(job: Job, unit: Unit) -> Iterator[SortedBlock | UnitReport]:
 
 
 def _write(job: Job, group: tuple[Destination, Iterable[Any]]) -> Iterator[WrittenShard]:
-    for shard in write_shard(job, *group):
+    for shard in stage_shard(job, *group):
         count(shards_written=1, bytes_written=shard.entry.size)
         yield shard
 
@@ -76,7 +81,7 @@ def _publish(job: Job, group: tuple[str, Iterable[Any]]) -> Iterator[tuple[int, 
     yield 0, error
 
 
-class _TallySplits(JobTransform):
+class _ReportSplits(JobTransform):
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
         job = self._job
         if job.input_bytes // job.unit_bytes > MOST_REPORTS_AT_ONCE:
@@ -84,13 +89,13 @@ class _TallySplits(JobTransform):
                 reports
                 | "KeyByGroup" >> beam.Map(lambda report: (report_group(job, report), report))
                 | "Group" >> beam.GroupByKey()
-                | "Merge" >> step(job, lambda job, group: merge_reports(job, group[1]))
+                | "Merge" >> step(job, lambda job, group: [merge_reports(job, group[1])])
             )
         return (
             reports
             | "KeyBySplit" >> beam.Map(lambda report: ((report.task, report.split), report))
             | "GroupBySplit" >> beam.GroupByKey()
-            | "Add" >> step(job, lambda job, group: [tally_split(job, group[1])])
+            | "Add" >> step(job, lambda job, group: [report_split(job, group[1])])
         )
 
 

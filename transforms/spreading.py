@@ -26,17 +26,18 @@ class Spread(beam.PTransform):
 class ListOnWorkers(beam.PTransform):
     """Starts a pipeline with what `list_items` gives on a worker, so that the graph stays small.
 
-    Dask divides every later step into as many partitions as there are `lanes`.
+    Dask divides every later step as it divided the first, so that starts with one element for
+    each of `partitions`.
     """
 
-    def __init__(self, list_items: Callable[[], Iterable[Any]], lanes: int = 16) -> None:
+    def __init__(self, list_items: Callable[[], Iterable[Any]], partitions: int = 16) -> None:
         super().__init__()
-        self._list_items, self._lanes = list_items, lanes
+        self._list_items, self._partitions = list_items, partitions
 
     def expand(self, begin: beam.Pipeline) -> beam.PCollection:
         list_items = self._list_items
         return (
             begin
-            | "Start" >> beam.Create(range(self._lanes), reshuffle=False)
-            | "List" >> beam.FlatMap(lambda lane: list_items() if lane == 0 else ())
+            | "Start" >> beam.Create(range(self._partitions), reshuffle=False)
+            | "List" >> beam.FlatMap(lambda number: list_items() if number == 0 else ())
         )

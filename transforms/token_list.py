@@ -17,14 +17,14 @@ from seqmill.vocabularies import TokenListTraining
 
 
 class ChooseTokens(beam.PTransform):
-    """Takes the census and the counts, and writes the list. Gives why that failed, or None."""
+    """Writes the list from text sizes and word counts. Gives why that failed, or None."""
 
-    def __init__(self, job: Job, goal: TrainingRequest) -> None:
+    def __init__(self, job: Job, request: TrainingRequest) -> None:
         super().__init__()
-        self._job, self._goal = job, goal
+        self._job, self._goal = job, request
 
     def expand(self, counted: Any) -> beam.PCollection:
-        job, goal, training = self._job, self._goal, self._goal.training
+        job, request, training = self._job, self._goal, self._goal.training
         assert isinstance(training, TokenListTraining)
         fields = token_lists.CANDIDATE_FIELDS
 
@@ -38,19 +38,22 @@ class ChooseTokens(beam.PTransform):
             )
             return inputs
 
-        def write(saved_model: str, census: TextSizes, words: int) -> str | None:
+        def write(saved_model: str, text_sizes: TextSizes, words: int) -> str | None:
             return write_vocabulary(
-                job, goal, census, lambda: token_lists.token_list(goal, saved_model, words)
+                job,
+                request,
+                text_sizes,
+                lambda: token_lists.token_list(request, saved_model, words),
             )
 
-        census, counts = counted
+        text_sizes, counts = counted
         batches = (
             counts
-            | "Candidates" >> beam.FlatMap(lambda part: token_lists.candidates(goal, part))
+            | "Candidates" >> beam.FlatMap(lambda part: token_lists.candidates(request, part))
             | "ToLists" >> beam.Map(lambda columns: tensors.to_record_batch(fields, columns))
         )
         words = batches | "Lengths" >> beam.Map(len) | "Total" >> beam.CombineGlobally(sum)
-        with tft_beam.Context(tensors.temp_folder(job, goal.title)):
+        with tft_beam.Context(tensors.temp_folder(job, request.title)):
             dataset = batches, tensors.adapter_config(fields)
             saved_model, _ = dataset | "Vocabulary" >> tft_beam.AnalyzeDataset(choose)
-        return saved_model | "Write" >> beam.Map(write, AsSingleton(census), AsSingleton(words))
+        return saved_model | "Write" >> beam.Map(write, AsSingleton(text_sizes), AsSingleton(words))

@@ -2,13 +2,13 @@
 
 import apache_beam as beam
 
-from seqmill.building.units import Unit, cut_units, list_stretches, scan_unit
+from seqmill.building.units import Unit, cut_units, list_file_groups, scan_unit
 from seqmill.transforms.spreading import ListOnWorkers, Spread
 from seqmill.transforms.steps import JobTransform, step
 
 # Dask holds a partition's records in memory, and schedules each partition of each step.
-_BYTES_PER_LANE = 64 << 20
-_LANES = (8, 4096)
+_BYTES_PER_PARTITION = 64 << 20
+_PARTITIONS = (8, 4096)  # the fewest and the most
 
 
 class CutUnits(JobTransform):
@@ -16,14 +16,15 @@ class CutUnits(JobTransform):
 
     def expand(self, begin: beam.Pipeline) -> beam.PCollection:
         job = self._job
-        fewest, most = _LANES
-        lanes = 1 if job.spill_root else min(max(job.input_bytes // _BYTES_PER_LANE, fewest), most)
+        fewest, most = _PARTITIONS
+        partitions = min(max(job.input_bytes // _BYTES_PER_PARTITION, fewest), most)
         return (
             begin
-            | "ListTasks" >> ListOnWorkers(lambda: list(job.plans), lanes)
+            | "ListTasks"
+            >> ListOnWorkers(lambda: list(job.plans), partitions if job.is_on_cluster else 1)
             | "SpreadTasks" >> Spread(str)
-            | "ListStretches" >> step(job, list_stretches)
-            | "SpreadStretches" >> Spread(str)
+            | "ListFileGroups" >> step(job, list_file_groups)
+            | "SpreadFileGroups" >> Spread(str)
             | "Cut" >> step(job, cut_units)
             | "SpreadCuts" >> Spread(_unit_key)
             | "Scan" >> step(job, scan_unit)

@@ -29,7 +29,7 @@ def test_every_way_to_shuffle_gives_the_same_bytes(tmp_path, vocabulary, expecte
 def as_if_huge(monkeypatch):
     monkeypatch.setattr(plan_file, "MOST_FILES_INLINE", 0)
     monkeypatch.setattr(plan_file, "FILES_PER_PAGE", 1)
-    monkeypatch.setattr(units, "_STRETCH_FILES", 1)
+    monkeypatch.setattr(units, "_FILES_PER_GROUP", 1)
     monkeypatch.setattr("seqmill.transforms.caching.MOST_REPORTS_AT_ONCE", 0)
     return {"spill": False, "unit_bytes": 2000}
 
@@ -71,13 +71,13 @@ def test_no_worker_has_to_hold_or_cut_all_of_100_tb(tmp_path):
     assert (job.unit_bytes, job.rounds) == (128 << 20, 2)
     assert len(pickle.dumps(job)) < 1000
     assert storage.stat(f"{job.staging}/plan.pickle").size < 10_000
-    stretches = list(units.list_stretches(job, "web"))
-    assert [s.start for s in stretches] == [0, *(s.stop for s in stretches[:-1])]
-    assert stretches[-1].stop == 20_000
-    cut = list(units.cut_units(job, stretches[7]))
+    groups = list(units.list_file_groups(job, "web"))
+    assert [s.start for s in groups] == [0, *(s.stop for s in groups[:-1])]
+    assert groups[-1].stop == 20_000
+    cut = list(units.cut_units(job, groups[7]))
     assert len(cut) < 1100
-    assert sum(unit.size for unit in cut) == (stretches[7].stop - stretches[7].start) * 5 * 10**9
-    assert cut[0].pieces[0].file == stretches[7].start
+    assert sum(unit.size for unit in cut) == (groups[7].stop - groups[7].start) * 5 * 10**9
+    assert cut[0].pieces[0].file == groups[7].start
 
 
 def test_a_split_too_large_to_keep_its_order_is_refused_at_once(tmp_path):

@@ -5,20 +5,12 @@ import tempfile
 import weakref
 
 from seqmill import storage
-from seqmill.building.counting import count_batch, count_ledger
-from seqmill.building.totals import checked_total
-from seqmill.building.unit_runner import (
-    all_pieces,
-    list_split,
-    located_errors,
-    new_ledger,
-    read_tokenized,
-)
-from seqmill.cache.index import IndexBuilder
-from seqmill.cache.layout import Layout, index_name, shard_file_sizes, shard_name
-from seqmill.cache.manifest import ShardEntry, SplitInfo
+from seqmill.building.counting import checked_total
+from seqmill.building.unit_runner import UnitRunner, all_pieces, list_split, located_errors
+from seqmill.cache.layout import Layout, shard_file_sizes
+from seqmill.cache.manifest import SplitInfo
+from seqmill.cache.shard_writer import write_shard
 from seqmill.errors import SpecError, unknown
-from seqmill.hashing import digest
 from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.shares import Selection
 from seqmill.records.encoding import encode_records
@@ -34,9 +26,9 @@ _BUILD_SEED = 0  # the default of `seqmill build`, so that random preprocessors 
 def select_uncached(spec: Spec, name: str, split: str, *, counted: set[str]) -> Selection:
     """Runs `split` of each task, and the `counted` splits on which rates depend."""
     tasks = spec.tasks_of(name)
-    known = {each for task in tasks for each in task.splits}
-    if split not in known:
-        raise unknown(f"split of {name}:", split, known)
+    split_names = {each for task in tasks for each in task.splits}
+    if split not in split_names:
+        raise unknown(f"split of {name}:", split, split_names)
     splits = {
         task.name: [list_split(task, each) for each in task.splits if each in {split, *counted}]
         for task in tasks
@@ -75,17 +67,10 @@ def _run_task(layout: Layout, task: Task, splits: list[Split]) -> CachedTask:
 
 
 def _run_split(layout: Layout, task: Task, split: Split) -> SplitInfo:
-    ledger, index, counts = new_ledger(task), IndexBuilder(), []
-    path = layout.task_file(task.name, shard_name(split.name, 0, 1))
-    with located_errors(task, split), storage.create(path) as file:
-        for tokenized in read_tokenized(task, split, all_pieces(task, split), ledger, _BUILD_SEED):
-            counts.append(count_batch(task, tokenized))
-            records = encode_records(tokenized.columns, task.fields)
-            index.add(records.values.data, records.offsets)
-            file.write(records.values.data)
-        counts.append(count_ledger(ledger))
-        total, skipped = checked_total(task.source, split, counts, ledger.first_bad)
-    content = index.finish()
-    storage.write(layout.task_file(task.name, index_name(split.name, 0, 1)), content)
-    entry = ShardEntry(index.records, index.size, len(content), digest(content))
+    runner, folder = UnitRunner(task, split, _BUILD_SEED), layout.task_folder(task.name)
+    with located_errors(task, split):
+        tokenized = runner.tokenized(all_pieces(task, split))
+        records = (encode_records(each.columns, task.fields) for each in tokenized)
+        entry = write_shard(folder, split.name, 0, 1, records, durable=False)
+        total, skipped = checked_total(task.source, split, [runner.tally()])
     return SplitInfo(shuffled=False, counts=total, shards=[entry], first_skipped=skipped)

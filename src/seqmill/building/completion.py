@@ -7,7 +7,7 @@ from seqmill.building.failures import failing_task
 from seqmill.building.inputs import check_unchanged, fingerprint, record_inputs
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan
-from seqmill.building.tally import Tally
+from seqmill.building.reports import SplitReport
 from seqmill.building.writing import WrittenShard
 from seqmill.cache.manifest import FileEntry, Manifest, SplitInfo
 from seqmill.cache.metadata import metadata_files
@@ -16,20 +16,20 @@ from seqmill.errors import JobError
 from seqmill.hashing import digest
 
 
-def finish_task(job: Job, task: str, results: Iterable[Tally | WrittenShard]) -> str | None:
+def finish_task(job: Job, task: str, results: Iterable[SplitReport | WrittenShard]) -> str | None:
     """Publishes the task, or returns why it failed."""
     if is_published(job.layout, task, job.id):
         return None
     results = list(results)
-    tallies = {each.split: each for each in results if isinstance(each, Tally)}
+    reports = {each.split: each for each in results if isinstance(each, SplitReport)}
     written = [each for each in results if isinstance(each, WrittenShard)]
-    errors = (tally.error for _, tally in sorted(tallies.items()) if tally.error)
+    errors = (report.error for _, report in sorted(reports.items()) if report.error)
     if error := next(errors, None) or job.failure_of(task):
         job.note_failure(task, error)
         return error
     with failing_task(job, task) as failure:
         plan = job.plans[task]
-        splits = {name: _split_info(plan, tallies[name], written) for name in plan.splits}
+        splits = {name: _split_info(plan, reports[name], written) for name in plan.splits}
         inputs = record_inputs(plan)
         check_unchanged(plan)  # after hashing, so that the hashes are of what was read
         files = metadata_files(plan.task.fields, splits)
@@ -66,15 +66,15 @@ def finish_job(job: Job, errors: Iterable[str | None]) -> None:
         raise JobError("\n\n".join(failures))
 
 
-def _split_info(plan: TaskPlan, tally: Tally, written: list[WrittenShard]) -> SplitInfo:
-    split = plan.splits[tally.split]
-    entries = {shard.number: shard.entry for shard in written if shard.split == tally.split}
+def _split_info(plan: TaskPlan, report: SplitReport, written: list[WrittenShard]) -> SplitInfo:
+    split = plan.splits[report.split]
+    entries = {shard.number: shard.entry for shard in written if shard.split == report.split}
     examples = sum(entry.examples for entry in entries.values())
-    if len(entries) != split.shards or examples != tally.counts.examples:
+    if len(entries) != split.shards or examples != report.counts.examples:
         raise JobError(
-            f"task {tally.task}, split {tally.split}: {tally.counts.examples:,} examples were made "
-            f"for {split.shards} shards, but {examples:,} arrived in {len(entries)}.\n"
+            f"task {report.task}, split {report.split}: {report.counts.examples:,} examples were "
+            f"made for {split.shards} shards, but {examples:,} arrived in {len(entries)}.\n"
             "The runner lost or repeated data. Build again."
         )
     shards = [entries[number] for number in range(split.shards)]
-    return SplitInfo(split.shuffled, tally.counts, shards, tally.first_skipped)
+    return SplitInfo(split.shuffled, report.counts, shards, report.first_skipped)

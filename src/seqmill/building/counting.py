@@ -1,25 +1,36 @@
-"""Counts examples and tokens per batch, and adds the counts up."""
+"""Counts examples and tokens, adds the counts up, and refuses totals that show a loss."""
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
+import msgspec
 import numpy as np
 
 from seqmill.building.tokenizing import Tokenized, distinct_labels
-from seqmill.cache.manifest import Counts, FeatureCounts
-from seqmill.columns.ledger import Ledger
+from seqmill.cache.manifest import Counts, FeatureCounts, SkippedRecord
+from seqmill.columns.ledger import BAD_RECORDS_KEPT, BLANK_REASONS, BadRecord, Ledger
 from seqmill.errors import DataError
 from seqmill.ragged import Ragged
+from seqmill.sources.base import DataSource, Split
 from seqmill.spec.task import Task
 from seqmill.vocabularies import Vocabulary
 
 MAX_GROUPS = 100_000
 
+_FEWEST_FOR_A_SHARE = 1000  # records. In a smaller split, one bad record is already a large share.
+# The histogram has a bin for each length up to here. Longer ones are rounded up to their top bits.
 _EXACT_UP_TO = 4096
 _KEPT_BITS = 8
 
 K = TypeVar("K", int, str)
+
+
+class Tally(msgspec.Struct, frozen=True):
+    """The counts of any part of a split, and the first bad records that were skipped there."""
+
+    counts: Counts = Counts()
+    first_bad: list[BadRecord] = []
 
 
 def count_batch(task: Task, tokenized: Tokenized) -> Counts:
@@ -35,11 +46,57 @@ def count_batch(task: Task, tokenized: Tokenized) -> Counts:
     return Counts(examples=len(tokenized.batch), features=features, groups=dict(groups))
 
 
-def count_ledger(ledger: Ledger) -> Counts:
-    return Counts(ledger.read, ledger.added, dict(ledger.dropped), ledger.bad)
+def tally_ledger(ledger: Ledger, made: Sequence[Counts]) -> Tally:
+    """`made` counts the batches that came out of the steps which kept this ledger."""
+    taken_in = Counts(ledger.read, ledger.added, dict(ledger.dropped), ledger.bad)
+    return Tally(_add_counts([taken_in, *made]), ledger.first_bad)
 
 
-def add_counts(parts: Sequence[Counts]) -> Counts:
+def add_tallies(parts: Sequence[Tally]) -> Tally:
+    bad = sorted(each for part in parts for each in part.first_bad)
+    return Tally(_add_counts([part.counts for part in parts]), bad[:BAD_RECORDS_KEPT])
+
+
+def checked_total(
+    source: DataSource, split: Split, parts: Sequence[Tally]
+) -> tuple[Counts, list[SkippedRecord]]:
+    """The whole split's counts, and where its first skipped records lie."""
+    total = add_tallies(parts)
+    skipped = located(source, split, total.first_bad)
+    source.check_total(split, total.counts.read)
+    _check_counts(source, total.counts, skipped)
+    return total.counts, skipped
+
+
+def located(source: DataSource, split: Split, bad: Sequence[BadRecord]) -> list[SkippedRecord]:
+    places = source.locate_all(split, [(each.file, each.offset) for each in bad])
+    return [SkippedRecord(at, each.problem) for at, each in zip(places, bad, strict=True)]
+
+
+def _check_counts(source: DataSource, counts: Counts, skipped: list[SkippedRecord]) -> None:
+    drops = ", ".join(f"{count:,} {reason}" for reason, count in counts.dropped.items()) or "none"
+    first = f"\nThe first bad record is {skipped[0].place}: {skipped[0].problem}" if skipped else ""
+    if counts.read + counts.added - sum(counts.dropped.values()) != counts.examples:
+        raise DataError(
+            f"the counts do not add up: {counts.read:,} read, {counts.added:,} added and "
+            f"{counts.examples:,} left; dropped: {drops}.\n"
+            "A preprocessor class must drop and add examples through its ledger."
+        )
+    records = counts.read - sum(counts.dropped.get(reason, 0) for reason in BLANK_REASONS)
+    if records >= _FEWEST_FOR_A_SHARE and counts.bad > source.max_bad_share * records:
+        raise DataError(
+            f"{counts.bad:,} of {records:,} records are bad, more than "
+            f"{source.max_bad_share * 100:g}%.{first}\n"
+            "Fix the data, or raise `max_bad_share` on the source."
+        )
+    if not counts.examples:
+        raise DataError(
+            f"no example is left of {counts.read:,} records read; dropped: {drops}.{first}\n"
+            "Check the files and the preprocessors, or remove the split."
+        )
+
+
+def _add_counts(parts: Sequence[Counts]) -> Counts:
     groups = _add_maps(part.groups for part in parts)
     if len(groups) > MAX_GROUPS:
         raise DataError(

@@ -1,6 +1,8 @@
-"""Decides whether a cached task has to be built again."""
+"""Decides whether a cached task, or any other saved result of a plan, has to be made again."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
@@ -8,7 +10,7 @@ from seqmill import storage
 from seqmill.building.inputs import content_changes, fingerprint, quick_changes, record_inputs
 from seqmill.building.plan import TaskPlan
 from seqmill.cache.layout import MANIFEST, PUBLISHING, Layout, file_sizes
-from seqmill.cache.manifest import Manifest, NewerFormatError
+from seqmill.cache.manifest import Inputs, Manifest, NewerFormatError
 from seqmill.cache.publishing import own_files
 from seqmill.errors import CacheError
 from seqmill.spec.definition import differences
@@ -18,7 +20,26 @@ from seqmill.spec.definition import differences
 class Verdict:
     plan: TaskPlan
     reasons: list[str]  # why the task has to be built; none if it is up to date
-    amended: Manifest | None = None  # an up-to-date task's manifest, if it has news to record
+    # Set if the records are up to date but the manifest is not, as when an input was only touched.
+    amended: Manifest | None = None
+
+
+def compare(
+    plan: TaskPlan, definition: dict[str, Any], inputs: Inputs, damage: Callable[[], list[str]]
+) -> tuple[list[str], Inputs]:
+    """Why a result made from `definition` and `inputs` is stale; if it is not, the inputs now.
+
+    `damage` tells what is wrong with the saved result itself. The cheaper checks come first, so
+    that input files are hashed only if nothing else has changed.
+    """
+    if reasons := (
+        list(differences(definition, plan.definition, of_paths=False))
+        or list(quick_changes(plan, inputs))
+        or damage()
+    ):
+        return reasons, inputs
+    now = record_inputs(plan, inputs)
+    return list(content_changes(inputs, now)), now
 
 
 def judge(layout: Layout, plan: TaskPlan, *, force: bool = False) -> Verdict:
@@ -34,16 +55,11 @@ def judge(layout: Layout, plan: TaskPlan, *, force: bool = False) -> Verdict:
     if manifest is None or not layout.is_complete(name):
         was_started = own_files(layout, name)
         return Verdict(plan, ["an earlier build did not finish" if was_started else "it is new"])
-    reasons = (
-        list(differences(manifest.definition, plan.definition, of_paths=False))
-        or list(quick_changes(plan, manifest.inputs))
-        or _damage(layout, manifest)
-        or (["--force was given"] if force else [])
+    forced = ["--force was given"] if force else []
+    reasons, inputs = compare(
+        plan, manifest.definition, manifest.inputs, lambda: _damage(layout, manifest) or forced
     )
     if reasons:
-        return Verdict(plan, reasons)
-    inputs = record_inputs(plan, manifest.inputs)
-    if reasons := list(content_changes(manifest.inputs, inputs)):
         return Verdict(plan, reasons)
     steps = [step.info() for step in plan.task.token_preprocessors]
     current = msgspec.structs.replace(

@@ -16,11 +16,11 @@ _CHUNK_BYTES = 1 << 20
 _WORTH_THREADS_BYTES = 8 << 20
 
 
-def record_inputs(plan: TaskPlan, known: Inputs | None = None) -> Inputs:
-    """The inputs as they are now. Only files that fail the quick check against `known` are read."""
+def record_inputs(plan: TaskPlan, earlier: Inputs | None = None) -> Inputs:
+    """The inputs as they are now. A file with the size and stamp it had `earlier` is not read."""
     hashes = {
         (file.name, file.size, file.stamp): file.content_hash
-        for files in (known.files.values() if known else ())
+        for files in (earlier.files.values() if earlier else ())
         for file in files
     }
 

@@ -1,12 +1,12 @@
-"""One run of a pipeline: its plan, and the folders that it works in."""
+"""A job is one execution of a pipeline. It has a plan, and folders that it works in."""
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Iterator
 from typing import Literal, Self
 
 from seqmill import storage
+from seqmill.building.block_store import BlockStore, LocalBlockStore
 from seqmill.building.plan import TaskPlan
 from seqmill.building.plan_file import SavedPlans, load_plans, save_plans
 from seqmill.cache.layout import Layout
@@ -14,7 +14,8 @@ from seqmill.cache.lease import Lease
 from seqmill.cache.lock import locked
 from seqmill.hashing import digest
 
-# A template's launcher leaves the lock to the job; a user's own pipeline starts without it.
+# Who has the cache's lock while the job runs. A launcher that waits for the job keeps it, and one
+# that only submits the job hands it over. A user's own pipeline locks only while it publishes.
 LockHolder = Literal["launcher", "job", "nobody"]
 
 _PATIENCE_SECONDS = 600  # for the other tasks of a user's pipeline to be published
@@ -22,16 +23,18 @@ _PATIENCE_SECONDS = 600  # for the other tasks of a user's pipeline to be publis
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """All that a Beam graph holds. The plan is a file, so the graph's size is fixed."""
+    """What every step of the Beam graph is given.
+
+    The plans are saved as a file that workers read, so the graph does not grow with the tasks.
+    """
 
     layout: Layout
     id: str
     staging: str  # a folder of this job's own, which every worker can reach
+    blocks: BlockStore
     seed: int
     unit_bytes: int
-    rounds: int = 1
-    # Set on the local runner, which would hold blocks sent by value in one process's memory.
-    spill_root: str | None = None
+    rounds: int = 1  # of the shuffle
     input_bytes: int = 0
     lock_holder: LockHolder = "nobody"
     lease: Lease | None = None
@@ -43,6 +46,10 @@ class Job:
     @property
     def plans(self) -> dict[str, TaskPlan]:
         return self._saved.by_task
+
+    @property
+    def is_on_cluster(self) -> bool:
+        return not isinstance(self.blocks, LocalBlockStore)
 
     def units_of(self, task: str, split: str) -> int:
         """About how many units the split is cut into."""
@@ -67,16 +74,14 @@ class Job:
         """Removes the staging folder. Steps that still run in this process then stop."""
         storage.remove_folder(self.staging)
         load_plans.cache_clear()
-        if self.spill_root:
-            storage.remove(self._progress_file)
+        self.blocks.forget_progress()
 
     def staged_folder(self, task: str) -> str:
         return storage.join(self.staging, "tasks", self._saved.work_ids[task])
 
-    def spill_folder(self, task: str) -> str:
-        """Where the task's runs go. A later local job with the same work finds them there."""
-        root = self.spill_root or storage.join(self.staging, "runs")
-        return storage.join(root, f"{self._saved.work_ids[task]}-{self.unit_bytes}")
+    def blocks_of(self, task: str) -> BlockStore:
+        """The task's part of the store. A later local job with the same work gets the same part."""
+        return self.blocks.within(f"{self._saved.work_ids[task]}-{self.unit_bytes}")
 
     def check_running(self) -> None:
         """Raises after `clean_up`."""
@@ -92,17 +97,6 @@ class Job:
         except FileNotFoundError:
             return None
 
-    def note_progress(self, input_bytes: int) -> None:
-        if self.spill_root:
-            with open(self._progress_file, "a") as file:
-                file.write(f"{input_bytes}\n")
-
-    def progress(self) -> int:
-        """The bytes of input that a local job has tokenized so far."""
-        with contextlib.suppress(FileNotFoundError), open(self._progress_file) as file:
-            return sum(map(int, file))
-        return 0
-
     @property
     def _saved(self) -> SavedPlans:
         return load_plans(self._plan_file, self.plan_sha256)
@@ -110,10 +104,6 @@ class Job:
     @property
     def _plan_file(self) -> str:
         return storage.join(self.staging, "plan.pickle")
-
-    @property
-    def _progress_file(self) -> str:
-        return os.path.join(self.spill_root or "", f"progress-{self.id}")
 
     def _failure_file(self, task: str) -> str:
         return storage.join(self.staging, "failures", digest(task.encode()))

@@ -17,10 +17,12 @@ from seqmill.spec.definition import define, describe_features
 from seqmill.spec.task import Task
 
 SHARD_BYTES = 256 << 20
-MOST_SHARDS = 1 << 16  # by default. Shards grow instead, so that two shuffle rounds are enough.
-OPENED_BY_STEPS = ""  # stands in for a split's name among a task's inputs
+# Two shuffle rounds reach this many shards. By default, a larger split gets larger shards instead.
+MOST_SHARDS = 1 << 16
+# A task's inputs are listed by split. The files that its preprocessors open go under this name.
+OPENED_BY_STEPS = ""
 
-_UNIT_BYTES = (1 << 20, 8 << 20)
+_UNIT_BYTES = (1 << 20, 8 << 20)  # the smallest and the largest
 _FEWEST_UNITS = 64  # the local runner deals work out once, so it takes many units to share evenly
 
 
@@ -83,7 +85,8 @@ def list_opened(task: Task) -> list[storage.File]:
 def unit_bytes_for(plans: Sequence[TaskPlan]) -> int:
     smallest, largest = _UNIT_BYTES
     shards = max((split.shards for plan in plans for split in plan.splits.values()), default=1)
-    # Each unit sends a block to each shard, and blocks cost time of their own.
+    # Each unit sends a block to each shard, and each block has a fixed cost. So with many shards,
+    # fewer and larger units are faster.
     units = _FEWEST_UNITS // 4 if shards > FAN_OUT else _FEWEST_UNITS
     share = max(sum(plan.size for plan in plans) // units, 1)
     # A power of two, so that a resumed build with fewer tasks mostly cuts the same units.
@@ -93,7 +96,7 @@ def unit_bytes_for(plans: Sequence[TaskPlan]) -> int:
 def plan_split(task: Task, name: str) -> SplitPlan:
     split = list_split(task, name)
     size = task.source.estimate_size(split)
-    # Ids take a little less room than their text.
+    # Ids take about as much room as their text, so keeping the text doubles what is stored.
     stored = size * (2 if task.keep_text else 1)
     shards = task.shards.get(name) or min(math.ceil(stored / SHARD_BYTES) or 1, MOST_SHARDS)
     return SplitPlan(split, size, shards, shuffled=task.shuffle and name == "train")

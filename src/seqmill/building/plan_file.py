@@ -25,7 +25,7 @@ FILES_PER_PAGE = 1024
 @dataclasses.dataclass(frozen=True)
 class SavedPlans:
     by_task: dict[str, TaskPlan]
-    work_ids: dict[str, str]  # computing one takes all of a task's files
+    work_ids: dict[str, str]  # saved, since computing one would read every page of the task's files
 
 
 def save_plans(path: str, plans: Sequence[TaskPlan]) -> str:

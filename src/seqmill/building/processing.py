@@ -1,32 +1,20 @@
-"""The work on one unit: read, preprocess, tokenize, count, serialize and sort."""
+"""A build's work on one unit: tokenized examples become records, in runs sorted by shuffle key."""
 
 import dataclasses
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from seqmill import storage
-from seqmill.building.counting import add_counts, count_batch, count_ledger
-from seqmill.building.failures import failing_task
+from seqmill.building.block_store import FinishedUnit
 from seqmill.building.job import Job
+from seqmill.building.reports import UnitReport, run_unit
 from seqmill.building.runs import Block, Run, SpilledRun, gather
 from seqmill.building.shuffle import Destination, shuffle_keys
-from seqmill.building.unit_runner import located_errors, new_ledger, read_tokenized
+from seqmill.building.unit_runner import UnitRunner
 from seqmill.building.units import Unit
-from seqmill.cache.manifest import Counts
-from seqmill.columns.ledger import BadRecord, Ledger
 from seqmill.hashing import salt_of
 from seqmill.records.encoding import encode_records
-
-
-class UnitReport(msgspec.Struct, frozen=True):
-    task: str
-    split: str
-    order: tuple[int, ...]
-    counts: Counts = Counts()
-    first_bad: list[BadRecord] = []
-    runs: list[SpilledRun] = []  # in source order, if the split is not shuffled
-    error: str | None = None
+from seqmill.sources.base import Piece
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,66 +26,46 @@ class SortedBlock:
 
 
 def process_unit(job: Job, unit: Unit) -> Iterator[SortedBlock | UnitReport]:
-    """The unit's blocks, if its split is shuffled, and then its report."""
-    if error := unit.error or job.failure_of(unit.task):
-        yield UnitReport(unit.task, unit.split, unit.order, error=error)
+    """The unit's blocks and then its report. An unshuffled split's blocks go in the report."""
+    origin = Destination(unit.task, unit.split, 0, slot=salt_of(*unit.order) >> 1)
+    in_order: list[tuple[tuple[int, ...], SpilledRun]] = []
+    for item in _recall_or_make_blocks(job, unit):
+        if isinstance(item, UnitReport):
+            job.blocks.note_progress(unit.size)
+            yield msgspec.structs.replace(item, runs=in_order)
+        elif job.plans[unit.task].splits[unit.split].shuffled:
+            yield SortedBlock(origin, item)
+        else:
+            assert isinstance(item, SpilledRun)
+            in_order.append((unit.order, item))
+
+
+def _recall_or_make_blocks(job: Job, unit: Unit) -> Iterator[Block | UnitReport]:
+    store, spilled = job.blocks_of(unit.task), []
+    if not unit.error and (earlier := store.recall(unit.name)):
+        yield from earlier.runs
+        yield msgspec.msgpack.decode(earlier.report, type=UnitReport)
         return
-    origin = Destination(unit.task, unit.split, 0, lane=salt_of(*unit.order) >> 1)
-    if (report := _finished_earlier(job, unit)) is None:
-        report = yield from _process(job, unit, origin)
-    if job.plans[unit.task].splits[unit.split].shuffled:
-        yield from (SortedBlock(origin, run) for run in report.runs)
-        report = msgspec.structs.replace(report, runs=[])
-    job.note_progress(unit.size)
-    yield report
+    for item in run_unit(job, unit, lambda runner, pieces: _make_blocks(job, unit, runner, pieces)):
+        if isinstance(item, SpilledRun):
+            spilled.append(item)
+        elif isinstance(item, UnitReport) and not item.error:
+            store.remember(unit.name, FinishedUnit(spilled, msgspec.msgpack.encode(item)))
+        yield item
 
 
-def _process(job: Job, unit: Unit, origin: Destination) -> Generator[SortedBlock, None, UnitReport]:
-    plan = job.plans[unit.task]
-    split = plan.splits[unit.split]
-    ledger = new_ledger(plan.task)
-    counts: list[Counts] = []
-    spilled = []
-    with failing_task(job, unit.task) as failure, located_errors(plan.task, split.split):
-        for number, run in enumerate(gather(_serialize(job, unit, ledger, counts))):
-            path = storage.join(job.spill_folder(unit.task), f"{unit.name}.{number}.run")
-            if not split.shuffled:
-                spilled.append(run.spill(path))
-            elif job.spill_root:
-                spilled.append(run.sorted().spill(path))
-            else:
-                yield SortedBlock(origin, run.sorted())
-        total = add_counts([count_ledger(ledger), *counts])
-    if failure.message:
-        return UnitReport(unit.task, unit.split, unit.order, error=failure.message)
-    report = UnitReport(unit.task, unit.split, unit.order, total, ledger.first_bad, spilled)
-    if job.spill_root:
-        storage.write(_report_file(job, unit), msgspec.msgpack.encode(report))
-    return report
+def _make_blocks(
+    job: Job, unit: Unit, runner: UnitRunner, pieces: Sequence[Piece]
+) -> Iterator[Block]:
+    store, is_shuffled = job.blocks_of(unit.task), job.plans[unit.task].splits[unit.split].shuffled
+    for number, run in enumerate(gather(_serialize(job, runner, pieces))):
+        name = f"{unit.name}.{number}"
+        # An unshuffled run waits in a file: its shard is known only once the split is counted.
+        yield store.send(run.sorted(), name) if is_shuffled else store.spill(run, name)
 
 
-def _serialize(job: Job, unit: Unit, ledger: Ledger, counts: list[Counts]) -> Iterator[Run]:
-    plan = job.plans[unit.task]
-    task, split = plan.task, plan.splits[unit.split].split
-    for tokenized in read_tokenized(task, split, unit.load_pieces(), ledger, job.seed):
+def _serialize(job: Job, runner: UnitRunner, pieces: Sequence[Piece]) -> Iterator[Run]:
+    for tokenized in runner.tokenized(pieces):
         job.check_running()
-        counts.append(count_batch(task, tokenized))
-        records = encode_records(tokenized.columns, task.fields)
+        records = encode_records(tokenized.columns, runner.task.fields)
         yield Run(shuffle_keys(tokenized.batch, job.seed), records)
-
-
-def _report_file(job: Job, unit: Unit) -> str:
-    return storage.join(job.spill_folder(unit.task), f"{unit.name}.report")
-
-
-def _finished_earlier(job: Job, unit: Unit) -> UnitReport | None:
-    """The unit's report from an interrupted local build, if all that it wrote is still there."""
-    if job.spill_root is None:
-        return None
-    try:
-        report = msgspec.msgpack.decode(storage.read(_report_file(job, unit)), type=UnitReport)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return None
-    folder = job.spill_folder(unit.task)
-    is_whole = all(run.path.startswith(folder) and run.is_intact() for run in report.runs)
-    return report if is_whole else None

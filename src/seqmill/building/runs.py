@@ -1,4 +1,7 @@
-"""Runs: records with their shuffle keys, in memory or spilled to a file."""
+"""A run is rows of bytes with a 64-bit key each, such as records with their shuffle keys.
+
+A block is what travels between the steps of a job: a run, or a reference to rows of a spilled one.
+"""
 
 import dataclasses
 import itertools

@@ -21,7 +21,7 @@ class Destination(NamedTuple):
     task: str
     split: str
     group: int
-    lane: int = 0  # divides a group among workers, so that each gets about one run's worth
+    slot: int = 0  # divides a group among workers, so that each gets about one run's worth
 
 
 def shuffle_keys(batch: Batch, seed: int) -> Hashes:
@@ -39,15 +39,19 @@ def rounds_needed(units: int, shards: int) -> int:
 def route(
     block: Block, origin: Destination, *, units: int, shards: int, progress: float
 ) -> Iterator[tuple[Destination, Block]]:
-    """Cuts a sorted block for the round that ends `progress` (up to 1) of the way to the shards."""
+    """Cuts a sorted block into one part for each group of shards.
+
+    `progress` is the share of the rounds that are over after this one. The groups get narrower with
+    each round, and in the last, where `progress` is 1, each is a single shard.
+    """
     groups = shards if progress == 1 else math.ceil(shards**progress)
-    lane = 0 if progress == 1 else origin.lane % math.ceil(units / groups)
+    slot = 0 if progress == 1 else origin.slot % math.ceil(units / groups)
     keys = block.read_keys()
     group_of_row = _shard_of(keys, shards) * np.uint64(groups) // np.uint64(shards)
     found, firsts = np.unique(group_of_row, return_index=True)
     parts: Sequence[Block] = block.cut([*firsts.tolist(), len(keys)])
     for group, part in zip(found.tolist(), parts, strict=True):
-        yield origin._replace(group=group, lane=lane), part
+        yield origin._replace(group=group, slot=slot), part
 
 
 def _shard_of(keys: Hashes, shards: int) -> Hashes:

@@ -1,21 +1,100 @@
-"""Runs a task's source and preprocessors. The build, previews and uncached reads share this."""
+"""The one loop that takes a task's records from its source through its steps, keeping the ledger.
+
+Builds, full passes, uncached reads, `ReadTask` and previews all run it, so they cannot disagree.
+"""
 
 import contextlib
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from seqmill.building.counting import Tally, count_batch, tally_ledger
 from seqmill.building.tokenizing import Tokenized, columns_used, tokenize
+from seqmill.cache.manifest import Counts
 from seqmill.columns.batch import BATCH_BYTES, Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.errors import DataError, RecordError, SeqmillError, unknown
 from seqmill.hashing import salt_of
+from seqmill.preprocessors import Preprocessor
 from seqmill.sources.base import Piece, Split
 from seqmill.spec.task import Task
 
 _PIECE_BYTES = 8 << 20
 
 
+class UnitRunner:
+    """Runs a task on pieces of one split, and accounts for every record of them."""
+
+    def __init__(self, task: Task, split: Split, seed: int) -> None:
+        self.task, self.split, self._seed = task, split, seed
+        self.ledger = Ledger(skip_bad=task.source.on_bad_record == "skip")
+        self._made: list[Counts] = []
+
+    def tokenized(self, pieces: Iterable[Piece]) -> Iterator[Tokenized]:
+        """The examples as they are stored, in batches that are not empty."""
+        for batch in self._preprocessed(pieces):
+            if (tokenized := tokenize(self.task, batch, self.ledger)).batch:
+                self._made.append(count_batch(self.task, tokenized))
+                yield tokenized
+
+    def examples(
+        self, pieces: Iterable[Piece], last_step: Callable[[Batch, Ledger], Batch] | None = None
+    ) -> Iterator[Batch]:
+        """The examples as the preprocessors leave them, with `last_step` in place of tokenizing."""
+        for batch in self._preprocessed(pieces):
+            if batch := last_step(batch, self.ledger) if last_step else batch:
+                self._made.append(Counts(examples=len(batch)))
+                yield batch
+
+    def tally(self) -> Tally:
+        """Of all that `tokenized` or `examples` has given so far."""
+        return tally_ledger(self.ledger, self._made)
+
+    def records(self, pieces: Iterable[Piece]) -> Iterator[Batch]:
+        """The source's records, with the batches of small files joined."""
+        columns = source_columns(self.task)
+        waiting: list[Batch] = []
+        waiting_bytes = 0
+        for piece in pieces:
+            for number, batch in enumerate(self._read(piece, columns)):
+                waiting.append(batch)
+                # A piece with a second batch is large, whatever size the source guessed for it.
+                waiting_bytes += BATCH_BYTES if number else piece.size
+                if waiting_bytes >= BATCH_BYTES // 2:
+                    yield Batch.concatenate(waiting)
+                    waiting, waiting_bytes = [], 0
+        if waiting:
+            yield Batch.concatenate(waiting)
+
+    def steps(self, batch: Batch) -> Iterator[tuple[Preprocessor, Batch]]:
+        """Each preprocessor with the batch that it leaves, until no example is left."""
+        for position, step in enumerate(self.task.preprocessors):
+            if batch:
+                salt = salt_of("preprocess", self._seed, self.split.name, position)
+                batch = step.apply(batch, self.ledger, salt)
+                yield step, batch
+
+    def preprocess(self, batch: Batch) -> Batch:
+        for _, after_step in self.steps(batch):
+            batch = after_step
+        return batch
+
+    def _preprocessed(self, pieces: Iterable[Piece]) -> Iterator[Batch]:
+        return filter(None, map(self.preprocess, self.records(pieces)))
+
+    def _read(self, piece: Piece, columns: frozenset[str] | None) -> Iterator[Batch]:
+        # A record counts as read if the source yields it, or drops it while it makes a batch. The
+        # steps write to the same ledger between batches, so only the change during a read counts.
+        ledger, lost_before = self.ledger, self.ledger.net_loss
+        for batch in self.task.source.read(self.split, piece, columns, ledger):
+            ledger.read += len(batch) + ledger.net_loss - lost_before
+            if batch:
+                yield batch
+            lost_before = ledger.net_loss
+        ledger.read += ledger.net_loss - lost_before
+
+
 def list_split(task: Task, name: str) -> Split:
+    """The split's files, and the source's columns that only optional features are made from."""
     if name not in task.splits:
         raise unknown(f"split of task {task.name}:", name, task.splits)
     optional = {name for name, each in task.stored_features.items() if not each.required}
@@ -25,20 +104,6 @@ def list_split(task: Task, name: str) -> Split:
     if (for_all := source_columns(task)) is not None and for_required is not None:
         optional = set(for_all - for_required)
     return Split(name, task.source.list_files(name), frozenset(optional))
-
-
-def new_ledger(task: Task) -> Ledger:
-    return Ledger(skip_bad=task.source.on_bad_record == "skip")
-
-
-def read_tokenized(
-    task: Task, split: Split, pieces: Iterable[Piece], ledger: Ledger, seed: int
-) -> Iterator[Tokenized]:
-    """The pieces' examples as they are stored, in batches that are not empty."""
-    for batch in read_pieces(task, split, pieces, ledger):
-        batch = preprocess(task, split, batch, ledger, seed)
-        if batch and (tokenized := tokenize(task, batch, ledger)).batch:
-            yield tokenized
 
 
 def all_pieces(task: Task, split: Split, piece_bytes: int = _PIECE_BYTES) -> Iterator[Piece]:
@@ -55,48 +120,6 @@ def source_columns(task: Task) -> frozenset[str] | None:
     for step in reversed(task.preprocessors):
         columns = step.columns_needed(columns)
     return columns
-
-
-def read_pieces(
-    task: Task, split: Split, pieces: Iterable[Piece], ledger: Ledger
-) -> Iterator[Batch]:
-    """The source's records, with the batches of small files joined. Counts them as read."""
-    columns = source_columns(task)
-    waiting: list[Batch] = []
-    waiting_bytes = 0
-    for piece in pieces:
-        for number, batch in enumerate(_counted(task, split, piece, columns, ledger)):
-            waiting.append(batch)
-            # A piece with a second batch is large, whatever size the source guessed for it.
-            waiting_bytes += BATCH_BYTES if number else piece.size
-            if waiting_bytes >= BATCH_BYTES // 2:
-                yield Batch.concatenate(waiting)
-                waiting, waiting_bytes = [], 0
-    if waiting:
-        yield Batch.concatenate(waiting)
-
-
-def _counted(
-    task: Task, split: Split, piece: Piece, columns: frozenset[str] | None, ledger: Ledger
-) -> Iterator[Batch]:
-    lost_before = ledger.net_loss
-    for batch in task.source.read(split, piece, columns, ledger):
-        ledger.read += len(batch) + ledger.net_loss - lost_before
-        if batch:
-            yield batch
-        lost_before = ledger.net_loss
-    ledger.read += ledger.net_loss - lost_before
-
-
-def step_salt(seed: int, split: str, position: int) -> int:
-    return salt_of("preprocess", seed, split, position)
-
-
-def preprocess(task: Task, split: Split, batch: Batch, ledger: Ledger, seed: int) -> Batch:
-    for position, step in enumerate(task.preprocessors):
-        if batch:
-            batch = step.apply(batch, ledger, step_salt(seed, split.name, position))
-    return batch
 
 
 @contextlib.contextmanager

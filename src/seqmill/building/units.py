@@ -5,20 +5,25 @@ import socket
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from seqmill import storage
-from seqmill.building.failures import failing_task
+from seqmill.building.failures import failing_split
 from seqmill.building.job import Job
-from seqmill.building.unit_runner import located_errors, source_columns
+from seqmill.building.runs import Block, Run
+from seqmill.building.unit_runner import source_columns
 from seqmill.errors import JobError
+from seqmill.ragged import Ragged
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.line_source import LineDataSource
 from seqmill.sources.parquet import ParquetDataSource
 
 _COST_OF_A_FILE = 4 << 10  # opening a file takes about as long as tokenizing this many bytes
-_STRETCH_UNITS = 1024
-_STRETCH_FILES = 4096
+_UNITS_PER_GROUP = 1024
+_FILES_PER_GROUP = 4096
 
-# These may read from each file that they cut, and treat it without regard to the others.
+# Cutting may read from every file, which is slow for one worker. These methods treat each file
+# without regard to the others, so a split's files can be divided among workers first.
 _CUTS_EACH_FILE_ALONE = (LineDataSource.cut, ParquetDataSource.cut)
 
 
@@ -38,7 +43,7 @@ class Unit:
     order: tuple[int, ...]  # sorts the units of a split into source order
     pieces: tuple[Piece, ...] = ()
     error: str | None = None  # why the task failed before this unit could be cut
-    parked: str | None = None  # a file that holds the `data` of its one piece
+    data: Block | None = None  # that of its one piece, which travels as a block of one row
 
     @property
     def name(self) -> str:
@@ -49,34 +54,38 @@ class Unit:
         return sum(piece.size for piece in self.pieces)
 
     def load_pieces(self) -> tuple[Piece, ...]:
-        if self.parked is None:
+        if self.data is None:
             return self.pieces
-        return (dataclasses.replace(self.pieces[0], data=storage.read(self.parked)),)
+        data = self.data.load().records.values.tobytes()
+        return (dataclasses.replace(self.pieces[0], data=data),)
 
 
-def list_stretches(job: Job, task: str) -> Iterator[FileGroup]:
+def list_file_groups(job: Job, task: str) -> Iterator[FileGroup]:
     plan = job.plans[task]
     for name, each in plan.splits.items():
         files, start, size = each.split.files, 0, 0
         if type(plan.task.source).cut in _CUTS_EACH_FILE_ALONE:
             for position, file in enumerate(files):
-                if size >= _STRETCH_UNITS * job.unit_bytes or position - start >= _STRETCH_FILES:
+                if (
+                    size >= _UNITS_PER_GROUP * job.unit_bytes
+                    or position - start >= _FILES_PER_GROUP
+                ):
                     yield FileGroup(task, name, start, position)
                     start, size = position, 0
                 size += file.size
         yield FileGroup(task, name, start, len(files))
 
 
-def cut_units(job: Job, stretch: FileGroup) -> Iterator[Unit]:
-    """At least one unit for each stretch, so that even an empty split is accounted for."""
-    task, name, start, stop = stretch
+def cut_units(job: Job, files: FileGroup) -> Iterator[Unit]:
+    """At least one unit for each group of files, so that even an empty split is accounted for."""
+    task, name, start, stop = files
     plan = job.plans[task]
     whole = plan.splits[name].split
     split = dataclasses.replace(whole, files=whole.files[start:stop])
-    if job.spill_root is None:
+    if job.is_on_cluster:
         _check_shared(task, split)
     groups: list[tuple[Piece, ...]] = []
-    with failing_task(job, task) as failure, located_errors(plan.task, split):
+    with failing_split(job, task, split) as failure:
         pieces = plan.task.source.cut(split, job.unit_bytes)
         if start:
             pieces = (dataclasses.replace(each, file=each.file + start) for each in pieces)
@@ -101,21 +110,22 @@ def scan_unit(job: Job, unit: Unit) -> Iterator[Unit]:
         return
     plan = job.plans[unit.task]
     split = plan.splits[unit.split].split
-    with failing_task(job, unit.task) as failure, located_errors(plan.task, split):
+    with failing_split(job, unit.task, split) as failure:
         columns = source_columns(plan.task)
         pieces = plan.task.source.scan(split, unit.pieces[0], job.unit_bytes, columns)
         for number, piece in enumerate(pieces):
-            yield _park(job, Unit(unit.task, unit.split, (*unit.order, number), (piece,)))
+            yield _send_data(job, Unit(unit.task, unit.split, (*unit.order, number), (piece,)))
     yield dataclasses.replace(unit, pieces=(), error=failure.message)
 
 
-def _park(job: Job, unit: Unit) -> Unit:
+def _send_data(job: Job, unit: Unit) -> Unit:
+    """What a scan has unpacked is as bulky as records are, so it travels as they do."""
     (piece,) = unit.pieces
-    if job.spill_root is None or piece.data is None:
+    if piece.data is None:
         return unit
-    path = storage.join(job.spill_folder(unit.task), f"{unit.name}.text")
-    storage.write(path, piece.data)
-    return dataclasses.replace(unit, pieces=(dataclasses.replace(piece, data=None),), parked=path)
+    row = Ragged(np.frombuffer(piece.data, np.uint8), np.array([0, len(piece.data)]))
+    block = job.blocks_of(unit.task).send(Run(np.zeros(1, np.uint64), row), f"{unit.name}.text")
+    return dataclasses.replace(unit, pieces=(dataclasses.replace(piece, data=None),), data=block)
 
 
 def _group(pieces: Iterable[Piece], unit_bytes: int) -> Iterator[tuple[Piece, ...]]:

@@ -9,13 +9,18 @@ from collections.abc import Iterable, Iterator
 from seqmill import storage
 from seqmill.building.job import Job
 from seqmill.building.processing import SortedBlock
-from seqmill.building.runs import Block, Run, gather
+from seqmill.building.reports import SplitReport
+from seqmill.building.runs import Block, Run, SpilledRun, gather
 from seqmill.building.shuffle import Destination, merge_shard, route
-from seqmill.building.tally import ShardOrder
-from seqmill.cache.index import IndexBuilder
-from seqmill.cache.layout import index_name, shard_name
 from seqmill.cache.manifest import ShardEntry
-from seqmill.hashing import digest
+from seqmill.cache.shard_writer import write_shard
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardOrder:
+    """Asks for a shard to be written, even an empty one."""
+
+    runs: list[SpilledRun]  # of an unshuffled split. A shuffled one's blocks arrive by themselves.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,16 +41,32 @@ def route_block(job: Job, round_: int, item: SortedBlock) -> Iterator[tuple[Dest
 def regroup(job: Job, origin: Destination, blocks: Iterable[Block]) -> Iterator[SortedBlock]:
     """Joins the small blocks of one round into runs that are worth cutting again."""
     for run in gather(blocks):
-        block: Block = run.sorted()
-        if job.spill_root:
-            name = f"{uuid.uuid4().hex}.run"
-            block = block.load().spill(storage.join(job.spill_folder(origin.task), name))
-        yield SortedBlock(origin, block)
+        yield SortedBlock(origin, job.blocks_of(origin.task).send(run.sorted(), uuid.uuid4().hex))
 
 
-def write_shard(
+def order_shards(job: Job, report: SplitReport) -> Iterator[tuple[Destination, ShardOrder]]:
+    """Gives each shard of an unshuffled split an equal number of consecutive examples."""
+    if report.error:
+        return
+    shards = job.plans[report.task].splits[report.split].shards
+    total = sum(map(len, report.runs))
+    by_shard: list[list[SpilledRun]] = [[] for _ in range(shards)]
+    position = 0
+    for run in report.runs:
+        # Example i belongs to shard i * shards // total.
+        first, last = (i * shards // total for i in (position, position + len(run) - 1))
+        inner = [-(-shard * total // shards) - position for shard in range(first + 1, last + 1)]
+        for shard, part in enumerate(run.cut([0, *inner, len(run)]), first):
+            by_shard[shard] += [part] if len(part) else []
+        position += len(run)
+    for shard, runs in enumerate(by_shard):
+        yield Destination(report.task, report.split, shard), ShardOrder(runs)
+
+
+def stage_shard(
     job: Job, to: Destination, items: Iterable[Block | ShardOrder]
 ) -> Iterator[WrittenShard]:
+    """Writes a shard into the staging folder, from where its task will be published."""
     if job.failure_of(to.task):
         return
     shards = job.plans[to.task].splits[to.split].shards
@@ -62,22 +83,12 @@ def write_shard(
             else:
                 to_merge.append(item)
 
-    index = IndexBuilder()
     with tempfile.TemporaryDirectory(prefix="seqmill-") as scratch:
         # A shard may be larger than memory, so what came by value waits on this worker's disk.
         for number, run in enumerate(gather(sent_by_value())):
             to_merge.append(run.sorted().spill(storage.join(scratch, str(number))))
         loaded = (block.load() for block in in_order)
-        path = storage.join(folder, shard_name(to.split, to.group, shards))
-        with storage.create(path, durable=True) as file:
-            for run in itertools.chain(loaded, merge_shard(to_merge, to.group, shards)):
-                index.add(run.records.values.data, run.records.offsets)
-                file.write(run.records.values.data)
-                if storage.is_local(path):
-                    storage.release_written(file)
-    content = index.finish()
-    storage.write(
-        storage.join(folder, index_name(to.split, to.group, shards)), content, durable=True
-    )
-    entry = ShardEntry(index.records, index.size, len(content), digest(content))
+        runs = itertools.chain(loaded, merge_shard(to_merge, to.group, shards))
+        records = (run.records for run in runs)
+        entry = write_shard(folder, to.split, to.group, shards, records, durable=True)
     yield WrittenShard(to.task, to.split, to.group, entry)

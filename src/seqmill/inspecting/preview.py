@@ -1,24 +1,16 @@
 """Follows a task's first records through its steps, with the code that a build runs."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
+from seqmill.building.counting import located
 from seqmill.building.tokenizing import Tokenized, tokenize
-from seqmill.building.totals import located
-from seqmill.building.unit_runner import (
-    all_pieces,
-    list_split,
-    located_errors,
-    new_ledger,
-    preprocess,
-    read_pieces,
-    step_salt,
-)
+from seqmill.building.unit_runner import UnitRunner, all_pieces, list_split, located_errors
 from seqmill.cache.manifest import SkippedRecord
 from seqmill.columns.batch import BATCH_BYTES, Batch
 from seqmill.columns.ledger import Ledger
@@ -103,8 +95,10 @@ class _Tracer:
     kept: list[Tokenized] = dataclasses.field(default_factory=list)
 
     def follow_first(self, count: int) -> None:
-        ledger, searched = new_ledger(self.task), 0
-        for batch in self._batches(ledger):
+        runner, searched = self._new_runner(), 0
+        # Piece by piece, since `records` would open many small files to fill one batch.
+        pieces = all_pieces(self.task, self.split, BATCH_BYTES // 4)
+        for batch in (batch for piece in pieces for batch in runner.records([piece])):
             wanted = min(count - len(self.preview.records), len(batch))
             for row in range(wanted):
                 self._follow(batch.take(np.array([row])))
@@ -116,16 +110,15 @@ class _Tracer:
                 self._follow_first_kept(rest)
             if self.kept or searched >= MOST_SEARCHED:
                 break
+        ledger = runner.ledger
         self.preview.read, self.preview.dropped_by_source = ledger.read, dict(ledger.dropped)
         self.preview.skipped_by_source = located(self.task.source, self.split, ledger.first_bad)
 
-    def _batches(self, ledger: Ledger) -> Iterator[Batch]:
-        # Piece by piece, since `read_pieces` would open many small files to fill one batch.
-        for piece in all_pieces(self.task, self.split, BATCH_BYTES // 4):
-            yield from read_pieces(self.task, self.split, [piece], ledger)
+    def _new_runner(self) -> UnitRunner:
+        return UnitRunner(self.task, self.split, self.seed)
 
     def _follow_first_kept(self, batch: Batch) -> None:
-        if left := preprocess(self.task, self.split, batch, new_ledger(self.task), self.seed):
+        if left := self._new_runner().preprocess(batch):
             same = (batch.files == left.files[0]) & (batch.offsets == left.offsets[0])
             self._follow(batch.take(np.flatnonzero(same)))
 
@@ -133,15 +126,15 @@ class _Tracer:
         place = self.task.source.locate(self.split, int(batch.files[0]), int(batch.offsets[0]))
         stages = [Stage("source", batch.examples())]
         self.preview.records.append(Record(place, stages))
-        for position, step in enumerate(self.task.preprocessors):
-            ledger = new_ledger(self.task)
-            batch = step.apply(batch, ledger, step_salt(self.seed, self.split.name, position))
-            stages.append(_stage(step.name, batch.examples(), ledger))
-            if not batch:
-                return
-        ledger = new_ledger(self.task)
-        tokenized = tokenize(self.task, batch, ledger)
-        stages.append(_stage("stored", _stored(self.task, tokenized), ledger))
+        runner = self._new_runner()
+        for step, after_step in runner.steps(batch):
+            batch = after_step
+            stages.append(_stage(step.name, batch.examples(), runner.ledger))
+            runner.ledger = Ledger(runner.ledger.skip_bad)  # each stage shows only its own drops
+        if not batch:
+            return
+        tokenized = tokenize(self.task, batch, runner.ledger)
+        stages.append(_stage("stored", _stored(self.task, tokenized), runner.ledger))
         if tokenized.batch:
             self.kept.append(tokenized)
 

@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 
 from seqmill import storage
-from seqmill.building.inputs import content_changes, quick_changes, record_inputs
+from seqmill.building.freshness import Verdict, compare
+from seqmill.building.inputs import record_inputs
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan
-from seqmill.building.processing import UnitReport
+from seqmill.building.reports import UnitReport
 from seqmill.cache.layout import Layout
 from seqmill.cache.manifest import Inputs, RelativePath
 from seqmill.columns.batch import Batch
@@ -23,7 +24,7 @@ from seqmill.learning.results import failing_alone
 from seqmill.options import Location
 from seqmill.preprocessors import Preprocessor
 from seqmill.preprocessors.tf_transform import TfTransform, read_folder
-from seqmill.spec.definition import define, differences
+from seqmill.spec.definition import define
 from seqmill.spec.task import Task
 
 
@@ -53,12 +54,6 @@ class AnalyzerInputs(Preprocessor):
         return self.step.depends_on
 
 
-@dataclasses.dataclass(frozen=True)
-class AnalysisVerdict:
-    plan: TaskPlan
-    reasons: list[str]  # why the analysis has to be run; none if it is up to date
-
-
 def needs_analysis(task: Task) -> bool:
     return any(isinstance(step, TfTransform) for step in task.preprocessors)
 
@@ -73,23 +68,20 @@ def analysis_title(task: str) -> str:
     return f"the analysis of task {task}"
 
 
-def judge_analysis(layout: Layout, task: Task, seed: int, *, amend: bool) -> AnalysisVerdict:
+def judge_analysis(layout: Layout, task: Task, seed: int, *, amend: bool) -> Verdict:
     """With `amend`, notes files that were only touched, so that they are not hashed again."""
     plan, record = _plan(task, seed), _read_record(layout, task.name)
     if record is None:
-        return AnalysisVerdict(plan, ["it is new"])
-    reasons = list(differences(record.definition, plan.definition, of_paths=False))
-    reasons = reasons or list(quick_changes(plan, record.inputs))
-    folder = _path(layout, task.name, record.folder)
-    if not reasons and _digests(read_folder(folder)) != record.digests:
-        reasons = ["the saved transform is damaged"]
-    if reasons:
-        return AnalysisVerdict(plan, reasons)
-    inputs = record_inputs(plan, record.inputs)
-    reasons = list(content_changes(record.inputs, inputs))
+        return Verdict(plan, ["it is new"])
+
+    def damage() -> list[str]:
+        is_whole = _digests(read_folder(_path(layout, task.name, record.folder))) == record.digests
+        return [] if is_whole else ["the saved transform is damaged"]
+
+    reasons, inputs = compare(plan, record.definition, record.inputs, damage)
     if amend and not reasons and inputs != record.inputs:
         _write_record(layout, task.name, msgspec.structs.replace(record, inputs=inputs))
-    return AnalysisVerdict(plan, reasons)
+    return Verdict(plan, reasons)
 
 
 def with_analysis(task: Task, layout: Layout, seed: int = 0) -> Task:

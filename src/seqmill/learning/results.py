@@ -23,13 +23,13 @@ def failing_alone(job: Job, title: str) -> Iterator[Failure]:
 
 
 def write_vocabulary(
-    job: Job, goal: TrainingRequest, census: TextSizes, make: Callable[[], bytes]
+    job: Job, request: TrainingRequest, text_sizes: TextSizes, make: Callable[[], bytes]
 ) -> str | None:
     """Returns why it could not be made, if so."""
-    with failing_alone(job, goal.title) as failure:
-        census.check(job, goal)
+    with failing_alone(job, request.title) as failure:
+        text_sizes.check(job, request)
         content = make()
         # Another job may have written the file meanwhile, and a build may have used it since.
-        if goal.replaces or not storage.exists(goal.path):
-            storage.write(goal.path, content, durable=True)
+        if request.replaces or not storage.exists(request.path):
+            storage.write(request.path, content, durable=True)
     return failure.message

@@ -22,18 +22,18 @@ _TOO_SMALL = re.compile(r"smaller than required_chars\. \d+ vs (\d+)")
 _NO_TEXT = re.compile(r"!\w+\.empty\(\)")
 
 
-def train_on_words(goal: TrainingRequest, samples: Iterable[WordCounts]) -> bytes:
+def train_on_words(request: TrainingRequest, samples: Iterable[WordCounts]) -> bytes:
     counts = WordCounts.add_up(samples).most_frequent_first()
     rows = zip(counts.words.to_pylist(), counts.counts.tolist(), strict=True)
-    return _train(goal, [f"{word}\t{count}" for word, count in rows], "tsv")
+    return _train(request, [f"{word}\t{count}" for word, count in rows], "tsv")
 
 
-def train_on_sentences(goal: TrainingRequest, sentences: Sequence[str]) -> bytes:
-    return _train(goal, sentences, "text")
+def train_on_sentences(request: TrainingRequest, sentences: Sequence[str]) -> bytes:
+    return _train(request, sentences, "text")
 
 
-def _train(goal: TrainingRequest, rows: Sequence[str], input_format: str) -> bytes:
-    training = goal.training
+def _train(request: TrainingRequest, rows: Sequence[str], input_format: str) -> bytes:
+    training = request.training
     assert isinstance(training, SentencePieceTraining)
     model = io.BytesIO()
     try:
@@ -54,22 +54,24 @@ def _train(goal: TrainingRequest, rows: Sequence[str], input_format: str) -> byt
             minloglevel=2,
         )
     except (RuntimeError, ValueError, OSError) as error:
-        raise _explain(goal, training, str(error)) from None
+        raise _explain(request, training, str(error)) from None
     return model.getvalue()
 
 
-def _explain(goal: TrainingRequest, training: SentencePieceTraining, complaint: str) -> DataError:
+def _explain(
+    request: TrainingRequest, training: SentencePieceTraining, complaint: str
+) -> DataError:
     if found := _TOO_LARGE.search(complaint):
         return DataError(
-            f"{goal.title}: the text supports at most {found[1]} pieces, not {training.size}.\n"
+            f"{request.title}: the text supports at most {found[1]} pieces, not {training.size}.\n"
             f"Set `size: {found[1]}` or less, or learn from more text."
         )
     if found := _TOO_SMALL.search(complaint):
         return DataError(
-            f"{goal.title}: the text's characters and the reserved tokens alone need {found[1]} "
+            f"{request.title}: the text's characters and the reserved tokens alone need {found[1]} "
             f"pieces, not {training.size}.\n"
             f"Set `size: {found[1]}` or more, or lower `character_coverage`."
         )
     if _NO_TEXT.search(complaint):
-        return no_text(goal)
-    return DataError(f"{goal.title}: SentencePiece could not train it: {complaint.strip()}")
+        return no_text(request)
+    return DataError(f"{request.title}: SentencePiece could not train it: {complaint.strip()}")

@@ -1,16 +1,16 @@
 """The text that a vocabulary learns from, and how much of it each task has."""
 
-import collections
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqmill.building.job import Job
-from seqmill.building.processing import UnitReport
+from seqmill.building.reports import UnitReport, run_unit
+from seqmill.building.unit_runner import UnitRunner
 from seqmill.building.units import Unit
 from seqmill.columns.batch import Batch
 from seqmill.columns.casting import TEXT
@@ -18,11 +18,11 @@ from seqmill.columns.ledger import Ledger
 from seqmill.columns.nested import with_paths
 from seqmill.errors import DataError
 from seqmill.hashing import Hashes, mix, salt_of
-from seqmill.learning.passes import UnitReading, check_pass
+from seqmill.learning.passes import check_pass
 from seqmill.learning.training_requests import TrainingRequest
-from seqmill.spec.task import Task
+from seqmill.sources.base import Piece
 
-# At four bytes each, this stays below the length at which SentencePiece silently skips a sentence.
+# SentencePiece silently skips a sentence of over 4,192 bytes, and a character has up to four.
 LONGEST_CHARACTERS = 512
 
 _UP_TO_A_SPACE = re.compile(
@@ -31,72 +31,70 @@ _UP_TO_A_SPACE = re.compile(
 
 
 @dataclasses.dataclass(frozen=True)
-class TextReport:
-    unit: UnitReport
+class TextSize:
+    """How much text a part of a task has."""
+
+    task: str
     text_bytes: int
 
 
-class UnitTexts:
-    """A unit's texts, with hashes of their places. `report` is whole once they are taken."""
+def read_texts(
+    request: TrainingRequest, runner: UnitRunner, pieces: Sequence[Piece]
+) -> Iterator[tuple[pa.Array, Hashes]]:
+    """The texts to learn from, with hashes of their places."""
+    task, features = runner.task, request.features[runner.task.name]
 
-    def __init__(self, job: Job, goal: TrainingRequest, unit: Unit) -> None:
-        self._features = goal.features[unit.task]
-        self._reading = UnitReading(job, unit, self._as_text)
-        self._task = unit.task
-        self._text_bytes = 0
-
-    def __iter__(self) -> Iterator[tuple[pa.Array, Hashes]]:
-        for batch in self._reading:
-            for name in self._features:
-                texts = pc.fill_null(batch.columns[name], "")
-                self._text_bytes += int(byte_lengths(texts).sum())
-                yield texts, mix(batch.identities, salt_of(self._task, name))
-
-    @property
-    def report(self) -> TextReport:
-        return TextReport(self._reading.report, self._text_bytes)
-
-    def _as_text(self, task: Task, batch: Batch, ledger: Ledger) -> Batch:
-        batch = with_paths(batch, self._features)
-        for name in self._features:
+    def as_text(batch: Batch, ledger: Ledger) -> Batch:
+        batch = with_paths(batch, features)
+        for name in features:
             is_optional = not task.stored_features[name].required
             batch = ledger.require(batch, {name: TEXT}, nullable=is_optional)
         return batch
 
+    for batch in runner.examples(pieces, as_text):
+        for name in features:
+            texts = pc.fill_null(batch.columns[name], "")
+            yield texts, mix(batch.identities, salt_of(task.name, name))
 
-def measure_unit(job: Job, goal: TrainingRequest, unit: Unit) -> TextReport:
-    texts = UnitTexts(job, goal, unit)
-    collections.deque(texts, maxlen=0)
-    return texts.report
+
+def measure_unit(job: Job, request: TrainingRequest, unit: Unit) -> Iterator[TextSize | UnitReport]:
+    def measure(runner: UnitRunner, pieces: Sequence[Piece]) -> list[TextSize]:
+        sizes = (byte_lengths(texts).sum() for texts, _ in read_texts(request, runner, pieces))
+        return [TextSize(unit.task, int(sum(sizes)))]
+
+    return run_unit(job, unit, measure)
 
 
 @dataclasses.dataclass(frozen=True)
 class TextSizes:
     reports: dict[str, list[UnitReport]]  # by task
     text_bytes: dict[str, int]
-    weights: dict[str, float]  # of a byte of each task, where one of the largest task weighs 1
+    # What a byte of each task counts for, given the temperature. One of the largest task counts 1.
+    weights: dict[str, float]
 
-    def check(self, job: Job, goal: TrainingRequest) -> None:
+    def check(self, job: Job, request: TrainingRequest) -> None:
         for task, reports in self.reports.items():
             check_pass(job, task, reports)
         if not any(self.text_bytes.values()):
-            raise no_text(goal)
+            raise no_text(request)
 
 
-def take_census(goal: TrainingRequest, text_reports: Iterable[TextReport]) -> TextSizes:
-    reports: dict[str, list[UnitReport]] = {task: [] for task in goal.features}
-    sizes = dict.fromkeys(goal.features, 0)
-    for report in text_reports:
-        reports[report.unit.task].append(report.unit)
-        sizes[report.unit.task] += report.text_bytes
-    largest, exponent = max(sizes.values()), 1 / goal.training.temperature - 1
+def add_text_sizes(request: TrainingRequest, items: Iterable[TextSize | UnitReport]) -> TextSizes:
+    reports: dict[str, list[UnitReport]] = {task: [] for task in request.features}
+    sizes = dict.fromkeys(request.features, 0)
+    for item in items:
+        if isinstance(item, UnitReport):
+            reports[item.task].append(item)
+        else:
+            sizes[item.task] += item.text_bytes
+    largest, exponent = max(sizes.values()), 1 / request.training.temperature - 1
     weights = {task: (size / largest) ** exponent if size else 0 for task, size in sizes.items()}
     return TextSizes(reports, sizes, weights)
 
 
-def no_text(goal: TrainingRequest) -> DataError:
+def no_text(request: TrainingRequest) -> DataError:
     return DataError(
-        f"{goal.title}: its tasks have no text to learn from.\n"
+        f"{request.title}: its tasks have no text to learn from.\n"
         "Check their files and preprocessors, and the `features` under `train`."
     )
 

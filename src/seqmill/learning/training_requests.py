@@ -45,12 +45,12 @@ def refresh_all(vocabularies: Iterable[Vocabulary]) -> None:
         vocabulary.refresh()
 
 
-def find_goals(
+def find_requests(
     spec: Spec, wanted: Sequence[Vocabulary], *, force: bool = False
 ) -> tuple[list[TrainingRequest], list[str]]:
     """What has to be trained for these vocabularies, and the files that are there already."""
     paths = set(map(_path_of, wanted))
-    goals: dict[str, TrainingRequest] = {}
+    requests: dict[str, TrainingRequest] = {}
     kept: dict[str, None] = {}
     # Another entry of the spec, with the same path, may be the one that says how to train it.
     for vocabulary in {id(each): each for each in [*spec.vocabularies.values(), *wanted]}.values():
@@ -63,16 +63,19 @@ def find_goals(
             continue
         with naming(f"vocabulary {path}"):
             features = _features(spec, path, vocabulary.train)
-            goal = TrainingRequest(
+            request = TrainingRequest(
                 path, vocabulary.train, features, _first_tokens(vocabulary), force
             )
-            if goals.setdefault(path, goal) != goal:
+            if requests.setdefault(path, request) != request:
                 raise SpecError("it is trained in two different ways. Give each its own `path`.")
-    return list(goals.values()), list(kept)
+    return list(requests.values()), list(kept)
 
 
-def tasks_of_goals(spec: Spec, goals: Iterable[TrainingRequest]) -> list[Task]:
-    return [spec.tasks[name] for name in dict.fromkeys(n for goal in goals for n in goal.features)]
+def tasks_to_learn_from(spec: Spec, requests: Iterable[TrainingRequest]) -> list[Task]:
+    return [
+        spec.tasks[name]
+        for name in dict.fromkeys(n for request in requests for n in request.features)
+    ]
 
 
 def _path_of(vocabulary: Vocabulary) -> str | None:
@@ -82,7 +85,12 @@ def _path_of(vocabulary: Vocabulary) -> str | None:
 def _first_tokens(vocabulary: Vocabulary) -> tuple[str, ...]:
     if not (isinstance(vocabulary, TokenListVocabulary) and vocabulary.train):
         return ()
-    tokens = [*RESERVED, vocabulary.unknown_token, vocabulary.bos_token, *vocabulary.train.reserved]
+    tokens = [
+        *RESERVED,
+        vocabulary.unknown_token,
+        vocabulary.bos_token,
+        *vocabulary.train.reserved,
+    ]
     return tuple(dict.fromkeys(filter(None, tokens)))
 
 
@@ -90,21 +98,21 @@ def _features(
     spec: Spec, path: str, training: SentencePieceTraining | TokenListTraining
 ) -> dict[str, tuple[str, ...]]:
     by_task = {}
-    known: set[str] = set()
+    text_features: set[str] = set()
     for task in (task for name in training.tasks for task in spec.tasks_of(spec.get(name).name)):
         texts = {
             name: feature.vocabulary
             for name, feature in task.stored_features.items()
             if feature.vocabulary.input_type == TEXT
         }
-        known |= texts.keys()
+        text_features |= texts.keys()
         if training.features:
             names = [name for name in texts if name in training.features]
         else:
             names = [name for name, each in texts.items() if _path_of(each) == path] or list(texts)
         by_task[task.name] = tuple(names)
-    for name in set(training.features) - known:
-        raise unknown("text feature in `features`:", name, known)
+    for name in set(training.features) - text_features:
+        raise unknown("text feature in `features`:", name, text_features)
     for name in (name for name, features in by_task.items() if not features):
         raise SpecError(f"task {name} has no text feature to learn from. Remove it from `tasks`.")
     return by_task

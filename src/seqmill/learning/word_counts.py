@@ -1,7 +1,6 @@
 """Counts the words of a corpus in whole arrays, in parts that each fit in memory."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
@@ -10,20 +9,24 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from seqmill import storage
 from seqmill.building.job import Job
+from seqmill.building.reports import UnitReport, run_unit
+from seqmill.building.runs import Block, Run
+from seqmill.building.unit_runner import UnitRunner
 from seqmill.building.units import Unit
 from seqmill.columns.casting import TEXT
 from seqmill.hashing import Hashes, digest, mix, salt_of
 from seqmill.learning.texts import (
-    TextReport,
+    TextSize,
     TextSizes,
-    UnitTexts,
     byte_lengths,
     cut_long,
+    read_texts,
     unit_interval,
 )
 from seqmill.learning.training_requests import TrainingRequest
+from seqmill.records.encoding import as_binary, from_binary
+from seqmill.sources.base import Piece
 from seqmill.vocabularies import SentencePieceTraining
 from seqmill.vocabularies.token_list import split_words
 
@@ -33,8 +36,6 @@ ONCE = 1024
 _INPUT_BYTES_PER_PART = 32 << 20
 _MOST_PARTS = 1024
 _FEWEST_WORDS_TO_ADD = 1 << 18
-
-_Content = bytes | tuple[str, int, int]  # a block itself, or its place in a local job's spill file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,16 +82,13 @@ class WordCounts:
         table = pa.record_batch({"word": self.words, "count": self.counts}).sort_by(keys)
         return type(self)(table["word"], table["count"].to_numpy())
 
-    def encode(self) -> bytes:
-        return pa.record_batch([self.words, self.counts], _SCHEMA).serialize().to_pybytes()
+    def as_run(self) -> Run:
+        """Each word is a row, and its count is the row's key."""
+        return Run(self.counts.view(np.uint64), from_binary(self.words))
 
     @classmethod
-    def decode(cls, data: bytes) -> Self:
-        words, counts = pa.ipc.read_record_batch(pa.py_buffer(data), _SCHEMA).columns
-        return cls(words, counts.to_numpy())
-
-
-_SCHEMA = pa.schema({"word": TEXT, "count": pa.int64()})
+    def from_run(cls, run: Run) -> Self:
+        return cls(as_binary(run.records).cast(TEXT), run.keys.view(np.int64))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,40 +97,47 @@ class CountBlock:
 
     part: int
     task: str
-    content: _Content
-
-    def load(self) -> WordCounts:
-        content = self.content
-        return WordCounts.decode(
-            content if isinstance(content, bytes) else storage.read_range(*content)
-        )
+    block: Block
 
 
-def count_parts(job: Job, goal: TrainingRequest) -> int:
-    size = sum(job.plans[task].size for task in goal.features)
+def count_parts(job: Job, request: TrainingRequest) -> int:
+    size = sum(job.plans[task].size for task in request.features)
     return min(max(math.ceil(size / _INPUT_BYTES_PER_PART), 1), _MOST_PARTS)
 
 
 def count_unit(
-    job: Job, goal: TrainingRequest, parts: int, unit: Unit
-) -> Iterator[CountBlock | TextReport]:
-    """The unit's blocks, and then its report."""
-    texts = UnitTexts(job, goal, unit)
-    counted = (WordCounts.of(each) for each, _ in texts)
-    if isinstance(goal.training, SentencePieceTraining):
-        counted = (_with_long_words_cut(each) for each in counted)
-    if counts := WordCounts.add_up(counted):
-        blocks = [part.encode() for part in _divide(counts, parts)]
-        contents: Sequence[_Content] = _spill(job, goal, unit, blocks) if job.spill_root else blocks
-        yield from (CountBlock(part, unit.task, each) for part, each in enumerate(contents))
-    yield texts.report
+    job: Job, request: TrainingRequest, parts: int, unit: Unit
+) -> Iterator[CountBlock | TextSize | UnitReport]:
+    """The unit's blocks, the size of its text, and its report."""
+
+    def count(runner: UnitRunner, pieces: Sequence[Piece]) -> Iterator[CountBlock | TextSize]:
+        sizes = []
+
+        def count_batch(texts: pa.Array) -> WordCounts:
+            sizes.append(int(byte_lengths(texts).sum()))
+            if isinstance(request.training, SentencePieceTraining):
+                return _with_long_words_cut(WordCounts.of(texts))
+            return WordCounts.of(texts)
+
+        batches = (texts for texts, _ in read_texts(request, runner, pieces))
+        if counts := WordCounts.add_up(map(count_batch, batches)):
+            by_part, edges = _sort_by_part(counts, parts)
+            name = f"{unit.name}.{digest(request.path.encode(errors='backslashreplace'))[:16]}"
+            blocks: Sequence[Block] = (
+                job.blocks_of(unit.task).send(by_part.as_run(), name).cut(edges)
+            )
+            yield from (CountBlock(part, unit.task, each) for part, each in enumerate(blocks))
+        yield TextSize(unit.task, sum(sizes))
+
+    return run_unit(job, unit, count)
 
 
-def add_blocks(blocks: Iterable[CountBlock], census: TextSizes) -> WordCounts:
+def add_blocks(blocks: Iterable[CountBlock], text_sizes: TextSizes) -> WordCounts:
     """The whole corpus's counts of one part's words, weighted by task, in units of `ONCE`."""
 
-    def weighted(block: CountBlock) -> WordCounts:
-        counts, weight = block.load(), max(round(census.weights[block.task] * ONCE), 1)
+    def weighted(each: CountBlock) -> WordCounts:
+        counts = WordCounts.from_run(each.block.load())
+        weight = max(round(text_sizes.weights[each.task] * ONCE), 1)
         return WordCounts(counts.words, counts.counts * weight)
 
     return WordCounts.add_up(map(weighted, blocks))
@@ -160,17 +165,10 @@ def _with_long_words_cut(counts: WordCounts) -> WordCounts:
     return WordCounts(words, counts.counts[rows])
 
 
-def _divide(counts: WordCounts, parts: int) -> list[WordCounts]:
+def _sort_by_part(counts: WordCounts, parts: int) -> tuple[WordCounts, list[int]]:
+    """Also gives the row at which each part starts, and the end."""
     if parts == 1:
-        return [counts]
+        return counts, [0, len(counts)]
     owners = (counts.hashes() % np.uint64(parts)).astype(np.int16)
-    edges = np.cumsum(np.bincount(owners, minlength=parts))[:-1]
-    return list(map(counts.take, np.split(np.argsort(owners, kind="stable"), edges)))
-
-
-def _spill(job: Job, goal: TrainingRequest, unit: Unit, blocks: list[bytes]) -> list[_Content]:
-    name = f"{unit.name}.{digest(goal.path.encode(errors='backslashreplace'))[:16]}.words"
-    path = storage.join(job.spill_folder(unit.task), name)
-    storage.write(path, b"".join(blocks))
-    edges = itertools.accumulate(map(len, blocks), initial=0)
-    return [(path, start, stop) for start, stop in itertools.pairwise(edges)]
+    edges = np.cumsum(np.bincount(owners, minlength=parts))
+    return counts.take(np.argsort(owners, kind="stable")), [0, *edges.tolist()]
