@@ -75,7 +75,7 @@ def test_the_shipped_wheel_installs_and_pins_the_tokenizer(tmp_path):
     wheel = write_wheel(str(tmp_path))
     install = ["install", "--no-deps", "--no-index", "--no-compile", "--target", tmp_path / "site"]
     subprocess.run([sys.executable, "-m", "pip", *install, wheel], check=True, capture_output=True)
-    for name in ("storage.py", "transforms/caching.py", "pipelines/building.py", "cli/main.py"):
+    for name in ("errors.py", "transforms/caching.py", "pipelines/building.py", "cli/main.py"):
         assert (tmp_path / "site" / "seqmill" / name).is_file()
     with zipfile.ZipFile(wheel) as archive:
         (name,) = (name for name in archive.namelist() if name.endswith("METADATA"))

@@ -19,8 +19,8 @@ def as_dict(counts):
 
 @given(st.lists(st.lists(TEXTS, max_size=6), max_size=5))
 def test_counts_of_batches_add_up_to_those_of_a_plain_counter(batches):
-    sent = (WordCounts.of(pa.array(texts, TEXT)).encode() for texts in batches)
-    counts = WordCounts.add_up(map(WordCounts.decode, sent))
+    sent = (WordCounts.of(pa.array(texts, TEXT)).as_run() for texts in batches)
+    counts = WordCounts.add_up(map(WordCounts.from_run, sent))
     words = (word for texts in batches for text in texts for word in text.split())
     assert as_dict(counts) == collections.Counter(words)
 
