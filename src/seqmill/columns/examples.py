@@ -1,15 +1,19 @@
 """A window of examples as the reader holds it: named columns of equal length."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
 
+from seqmill.columns.tokens import MASK_SUFFIX, Tokens
+from seqmill.errors import DataError
 from seqmill.ragged import Ragged
 
 # Ids and other lists are Ragged. Scalars, strings (as objects) and padded rows are NumPy arrays.
 Column = Ragged | np.ndarray
+
+TASK_COLUMN = "task_id"  # the number of each example's task, if the read asks for it
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,11 +38,35 @@ class Examples:
     def __getitem__(self, name: str) -> Column:
         return self.columns[name]
 
-    def ids(self, name: str) -> Ragged:
+    def ids(self, name: str) -> Tokens:
         column = self.columns[name]
         if not isinstance(column, Ragged):
             raise TypeError(f"column {name!r} holds single values, not lists of ids")
-        return column
+        return Tokens.of(column)
+
+    def attach_masks(self, features: Iterable[str]) -> Self:
+        """Moves the column `<feature>_loss_mask`, where there is one, into the feature's ids."""
+        columns = dict(self.columns)
+        for name in features:
+            if name in columns and name + MASK_SUFFIX in columns:
+                ids, mask = self.ids(name), self.ids(name + MASK_SUFFIX)
+                if not np.array_equal(ids.offsets, mask.offsets):
+                    raise DataError(
+                        f"{name!r} and {name + MASK_SUFFIX!r} differ in length. A step that adds "
+                        "or removes ids must do the same to their loss mask."
+                    )
+                columns[name] = dataclasses.replace(ids, mask=mask.values.astype(bool, copy=False))
+                del columns[name + MASK_SUFFIX]
+        return type(self)(columns)
+
+    def detach_masks(self, features: Iterable[str]) -> Self:
+        """Gives each of these features a column `<feature>_loss_mask`, as users see masks."""
+        columns = dict(self.columns)
+        for name in features:
+            if name in columns:
+                columns[name] = dataclasses.replace(self.ids(name), mask=None)
+                columns[name + MASK_SUFFIX] = self.ids(name).loss_mask
+        return type(self)(columns)
 
     def with_columns(self, columns: dict[str, Column]) -> Self:
         return type(self)(self.columns | columns)
@@ -65,4 +93,6 @@ class Examples:
 
 
 def _joined(parts: list) -> Column:
+    if any(isinstance(part, Tokens) for part in parts):
+        return Tokens.concatenate(parts)
     return Ragged.concatenate(parts) if isinstance(parts[0], Ragged) else np.concatenate(parts)
