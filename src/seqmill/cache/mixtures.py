@@ -12,6 +12,8 @@ from seqmill.cache.layout import Layout, check_name
 from seqmill.cache.rates import Rate, rate_from_data, rate_to_data
 from seqmill.errors import CacheError, SpecError
 
+MOST_NESTED = 50
+
 _FOLDER = "mixtures"
 _SUFFIX = ".json"
 
@@ -26,19 +28,25 @@ class MixtureRules:
 
 def walk(name: str, mixtures: Mapping[str, MixtureRules]) -> list[str]:
     """`name` and all that it draws from, once each, members before the mixtures that hold them."""
-    found: dict[str, None] = {}
+    depths: dict[str, int] = {}  # how many levels of mixtures each one holds, itself included
 
     def visit(member: str, path: list[str]) -> None:
         if member in path:
             cycle = " -> ".join([*path[path.index(member) :], member])
             raise SpecError(f"mixture {member} contains itself: {cycle}. Remove one of these.")
-        if member not in found and member in mixtures:
-            for inner in mixtures[member].rates:
+        if member not in depths and len(path) <= MOST_NESTED:
+            members = mixtures[member].rates if member in mixtures else {}
+            for inner in members:
                 visit(inner, [*path, member])
-        found[member] = None
+            depths[member] = max((depths[inner] + 1 for inner in members), default=0)
+        if len(path) + depths.get(member, 0) > MOST_NESTED:
+            raise SpecError(
+                f"mixture {name} nests mixtures over {MOST_NESTED} deep, which is the limit. "
+                "List the tasks in fewer mixtures."
+            )
 
     visit(name, [])
-    return list(found)
+    return list(depths)
 
 
 class _Member(msgspec.Struct):

@@ -11,6 +11,7 @@ from seqmill.errors import SpecError, unknown
 from seqmill.options import paths_relative_to
 from seqmill.preprocessors import PREPROCESSOR_TYPES
 from seqmill.sources import SOURCE_TYPES
+from seqmill.spec.families import family_members
 from seqmill.spec.mixture import Mixture
 from seqmill.spec.registry import Spec
 from seqmill.spec.task import Feature, Task
@@ -19,6 +20,7 @@ from seqmill.token_preprocessors import TOKEN_PREPROCESSOR_TYPES
 from seqmill.vocabularies import VOCABULARY_TYPES, Vocabulary
 
 _SECTIONS = {"vocabularies": "vocabulary", "tasks": "task", "mixtures": "mixture"}
+FAMILY_MIXING_KEYS = ("default_rate",)  # a mixture's keys that a family takes too
 _STEP_LISTS: dict[str, Mapping[str, Any]] = {
     "preprocessors": PREPROCESSOR_TYPES,
     "token_preprocessors": TOKEN_PREPROCESSOR_TYPES,
@@ -40,6 +42,8 @@ def load_yaml(path: str) -> Spec:
                 with _within(f"{path} line {line}, {kind} {name}"):
                     if section == "vocabularies":
                         vocabularies[name] = _typed(entry, VOCABULARY_TYPES)
+                    elif section == "tasks" and "for_each" in _mapping(entry):
+                        _add_family(spec, name, _mapping(entry))
                     elif section == "tasks":
                         spec.add(_task(name, entry, vocabularies))
                     else:
@@ -82,8 +86,19 @@ def _typed(entry: Any, types: Mapping[str, Any]) -> Any:
     return types[name](**options)
 
 
+def _add_family(spec: Spec, name: str, entry: dict[str, Any]) -> None:
+    """A task for each value, and a mixture of them all under the entry's own name."""
+    mixing = {key: entry.pop(key) for key in FAMILY_MIXING_KEYS if key in entry}
+    members = family_members(name, entry.pop("for_each"), entry)
+    for member, each in members.items():
+        with _within(member):
+            spec.add(_task(member, each, spec.vocabularies))
+    spec.add(_mixture(name, {"tasks": list(members), "default_rate": {"by": "examples"}} | mixing))
+
+
 def _task(name: str, entry: Any, vocabularies: Mapping[str, Vocabulary]) -> Task:
-    options = _mapping(entry, {field.name for field in dataclasses.fields(Task)} - {"name"})
+    keys = {field.name for field in dataclasses.fields(Task)} - {"name"} | {"for_each"}
+    options = _mapping(entry, keys)
     if "source" in options:
         with _within("source"):
             options["source"] = _typed(options["source"], SOURCE_TYPES)

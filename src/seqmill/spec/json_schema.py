@@ -10,7 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from seqmill.cache.rates import CountRate
 from seqmill.preprocessors import PREPROCESSOR_TYPES
 from seqmill.sources import SOURCE_TYPES
-from seqmill.spec.from_yaml import only_required_option
+from seqmill.spec.from_yaml import FAMILY_MIXING_KEYS, only_required_option
 from seqmill.spec.task import Feature, Task
 from seqmill.token_preprocessors import TOKEN_PREPROCESSOR_TYPES
 from seqmill.vocabularies import VOCABULARY_TYPES
@@ -47,10 +47,15 @@ def spec_schema() -> Schema:
         "preprocessors": classes.steps(PREPROCESSOR_TYPES),
         "token_preprocessors": classes.steps(TOKEN_PREPROCESSOR_TYPES),
     }
+    mixture = _mixture(classes.options(CountRate))
+    values = _any_of(_TEXT, {"type": "array", "items": {"type": ["string", "integer"]}})
+    task["properties"]["for_each"] = _named(values) | {"minProperties": 1, "maxProperties": 1}
+    task["properties"] |= {key: mixture["properties"][key] for key in FAMILY_MIXING_KEYS}
+    task["dependentRequired"] = {key: ["for_each"] for key in FAMILY_MIXING_KEYS}
     sections = {
         "vocabularies": classes.typed(VOCABULARY_TYPES),
         "tasks": task,
-        "mixtures": _mixture(classes.options(CountRate)),
+        "mixtures": mixture,
     }
     return {
         "$schema": GenerateJsonSchema.schema_dialect,

@@ -1,5 +1,6 @@
 """Reads YAML as people mean it: `no` is a language, `1e6` a number, a repeated key a mistake."""
 
+import dataclasses
 import re
 from typing import Any
 
@@ -10,6 +11,9 @@ from seqmill.errors import SpecError
 _BOOLEAN, _FLOAT, _MERGE, _DATE = (
     f"tag:yaml.org,2002:{name}" for name in ("bool", "float", "merge", "timestamp")
 )
+
+MOST_VALUES = 2_000_000
+MOST_LEVELS = 100
 
 
 class Entries(dict[str, Any]):
@@ -44,8 +48,47 @@ _Loader.add_implicit_resolver(_FLOAT, re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"
 _Loader.add_constructor("tag:yaml.org,2002:map", _construct_entries)
 
 
+@dataclasses.dataclass
+class _Extent:
+    """How large a value is once its aliases are written out."""
+
+    values: int = 1
+    levels: int = 1
+
+
+def _check_extent(content: bytes, path: str) -> None:
+    """Measures the document without building it: a few aliases can stand for billions of values."""
+    anchored: dict[str, _Extent] = {}
+    unclosed = [_Extent()]
+    for event in yaml.parse(content, _Loader):
+        extent, problem = _Extent(), None
+        if isinstance(event, yaml.AliasEvent):
+            extent = anchored.get(event.anchor or "", extent)
+            if any(extent is each for each in unclosed):
+                problem = f"the alias *{event.anchor} stands inside its own anchor. Remove it."
+        elif isinstance(event, yaml.CollectionEndEvent):
+            extent = unclosed.pop()
+        elif isinstance(event, yaml.NodeEvent) and event.anchor:
+            anchored[event.anchor] = extent
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append(extent)
+        else:
+            unclosed[-1].values += extent.values
+            unclosed[-1].levels = max(unclosed[-1].levels, extent.levels + 1)
+        if unclosed[-1].values > MOST_VALUES:
+            problem = (
+                f"with its aliases written out, the spec has more than {MOST_VALUES:,} values, "
+                "which is the limit. Nest fewer aliases."
+            )
+        elif len(unclosed) - 1 + extent.levels > MOST_LEVELS:
+            problem = f"values are nested over {MOST_LEVELS} deep, which is the limit. Nest less."
+        if problem:
+            raise SpecError(f"{path} line {event.start_mark.line + 1}: {problem}")
+
+
 def parse_yaml(content: bytes, path: str) -> Any:
     try:
+        _check_extent(content, path)
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
