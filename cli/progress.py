@@ -37,6 +37,8 @@ class BuildDisplay(BuildObserver, contextlib.AbstractContextManager):
                     len(reasons) > _REASONS_SHOWN
                 )
                 say(f"{name}: to build, because {'; '.join(reasons[:_REASONS_SHOWN])}{more}")
+                for note in verdict.plan.task.source.notes():
+                    say(f"{name}: note: {note}")
             else:
                 say(f"{name}: up to date")
 

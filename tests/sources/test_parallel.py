@@ -145,7 +145,8 @@ def test_an_index_of_another_length_is_refused(read, write):
     ("groups", "options", "message"),
     [
         ({"inputs": "a"}, {}, "expected {inputs: FILE, targets: FILE}"),
-        ([PAIR["train"], INDEXED["train"]], {}, "needs the same keys"),
+        ([PAIR["train"], INDEXED["train"]], {}, "only some groups of files have an `index`"),
+        ([PAIR["train"], {"en": "a", "de": "b"}], {}, "needs the same keys"),
         ({"en": "a", "de": "b"}, {"both_directions": True}, "must be called `inputs` and"),
     ],
 )
@@ -168,3 +169,18 @@ def test_globs_that_pair_each_file_with_itself_are_refused(read, write):
     write("c.de", "x\n")
     with pytest.raises(SpecError, match="pair a file with itself"):
         read(ParallelDataSource({"train": {"inputs": "c.*", "targets": "c.*"}}))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_files_with_an_index_and_with_suffixes_share_a_split(read, write, order):
+    write("c.src", "un\ntwo\n")
+    write("c.tgt", "one\nzwei\n")
+    write("c.index", "fr en\nen de\n")
+    write("c.en", "three\nfour\n")
+    write("c.de", "drei\nvier\n")
+    splits = {"train": [INDEXED["train"], PAIR["train"]][::order]}
+    indexed = [("un", "one", "fr", "en"), ("two", "zwei", "en", "de")]
+    suffixed = [("three", "drei", "en", "de"), ("four", "vier", "en", "de")]
+    first, second = [indexed, suffixed][::order]
+    source = ParallelDataSource(splits, languages=["de", "en", "fr"])
+    assert pairs(read(source), "src_lang", "tgt_lang") == first + second

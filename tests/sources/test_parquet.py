@@ -56,8 +56,7 @@ def test_rows_are_not_lost_when_no_wanted_column_exists(read, parquet):
     assert read(ParquetDataSource(splits), columns=["typo"], piece_bytes=2500).rows == [{}] * 200
 
 
-def test_files_may_be_empty_or_differ_in_schema(read, parquet, write):
-    write("a.parquet", "")
+def test_files_may_be_empty_or_differ_in_schema(read, parquet):
     parquet(pa.table({"text": pa.array([], pa.string())}), "b.parquet")
     parquet(pa.table({"text": pa.array(["one"]).dictionary_encode(), "x": [1]}), "c.parquet")
     parquet(pa.table({"x": ["1"], "text": pa.array(["two"], pa.large_string())}), "d.parquet")

@@ -62,7 +62,7 @@ def test_empty_files_and_unusual_names_are_read(read, write):
     for name, content in {"a.txt": "", "b c.txt": "1", "bom.txt": "\ufeff", "é漢.txt": "2"}.items():
         write(name, content)
     write("[odd].text", "3")
-    write("nothing.gz", "")
+    write("nothing.gz", gzip.compress(b""))
     result = read(TextLineDataSource({"train": ["*.txt", "[odd].text", "*.gz"]}))
     assert (result.column("text"), result.dropped) == (["1", "2", "3"], {})
 
@@ -78,8 +78,6 @@ def test_each_glob_must_match_a_file(write):
     write("data/a.txt", "1")
     with pytest.raises(SpecError, match=r"split train: no file matches .*/data/b\*"):
         TextLineDataSource({"train": ["data/a*", "data/b*"]}).list_files("train")
-    with pytest.raises(SpecError, match=r"It is a folder: write data/\*"):
-        TextLineDataSource({"train": "data"}).list_files("train")
 
 
 def test_the_splits_go_by_seqios_name_and_by_the_short_one():

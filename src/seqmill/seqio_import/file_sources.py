@@ -53,6 +53,9 @@ class _ListedAsInSeqio(FileDataSource):
     def list_files(self, split: str) -> list[File]:
         return files_of(self.split_to_filepattern[split], split)
 
+    def notes(self) -> list[str]:
+        return []
+
 
 class _EveryLine(Spans):
     """Keeps blank lines, and lines that are not UTF-8, as TensorFlow does."""

@@ -23,7 +23,7 @@ from seqmill.seqio_import.equivalents import overridden
 from seqmill.seqio_import.file_sources import files_of, patterns_of
 from seqmill.seqio_import.steps import RECORD, Chain
 from seqmill.sources.base import DataSource, Piece, Split
-from seqmill.sources.files import shown
+from seqmill.sources.matching import shown
 from seqmill.sources.packed_records import pack_records, unpack_records
 from seqmill.storage import File
 from seqmill.tensorflow_bridge.elements import pack

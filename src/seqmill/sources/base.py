@@ -62,6 +62,10 @@ class DataSource(abc.ABC):
     def list_files(self, split: str) -> list[File]:
         """Every file that the split depends on, without reading any. Raises SpecError."""
 
+    def notes(self) -> list[str]:
+        """What a user should know about the choice of files, such as that some are left out."""
+        return []
+
     def estimate_size(self, split: Split) -> int:
         """About how many bytes of text the split holds. It sets the default number of shards."""
         return sum(file.size for file in split.files)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from seqmill.errors import RecordError
 from seqmill.sources.base import in_groups
+from seqmill.sources.matching import shown
+from seqmill.sources.other_formats import of_no_other_format
 from seqmill.sources.streams import read_chunks
 from seqmill.storage import File
 
@@ -80,7 +82,9 @@ def lines_between(
     """The lines of a plain file that start in this range of bytes."""
     offset = max(start - 1, 0)
     chunks = read_chunks(file, offset, stop)
-    if start:
+    if not start:
+        chunks = of_no_other_format(chunks, shown(file))
+    else:
         for chunk in chunks:
             skipped = chunk.find(b"\n") + 1
             offset += skipped or len(chunk)

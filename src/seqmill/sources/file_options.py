@@ -14,7 +14,8 @@ from seqmill.options import NOT_IN_DEFINITION, options
 from seqmill.sources import streams
 from seqmill.sources.base import Split
 from seqmill.sources.excerpts import Excerpt, lines_between, whole_lines
-from seqmill.sources.files import shown
+from seqmill.sources.matching import shown
+from seqmill.sources.other_formats import empty_download, of_no_other_format
 from seqmill.sources.streams import Compression
 from seqmill.storage import File
 
@@ -47,8 +48,13 @@ class CompressedFiles:
         return file.size * (streams.TYPICAL_COMPRESSION_RATIO if is_compressed else 1)
 
     def content(self, file: File, likely_stop: int | None = None) -> Iterator[bytes]:
-        chunks = streams.read_chunks(file, 0, likely_stop)
-        return streams.decompress(chunks, self.compression_of(file), shown(file))
+        compression, path = self.compression_of(file), shown(file)
+        chunks = of_no_other_format(streams.read_chunks(file, 0, likely_stop), path)
+        if compression == "none":
+            return chunks
+        if not file.size:
+            raise empty_download(path, compression)
+        return of_no_other_format(streams.decompress(chunks, compression, path), path)
 
 
 @options

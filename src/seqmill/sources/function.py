@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import pickle
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,8 @@ from seqmill.columns.ledger import Ledger
 from seqmill.errors import RecordError, SpecError, unknown
 from seqmill.options import Location, OneOrMore, options
 from seqmill.sources.base import Piece, Split
-from seqmill.sources.files import distinct, match
 from seqmill.sources.hold_out import DivisibleDataSource
+from seqmill.sources.matching import distinct, match
 from seqmill.sources.packed_records import pack_records, unpack_records
 from seqmill.sources.stated_counts import StatedCounts, check_stated_count, check_stated_splits
 from seqmill.storage import File
@@ -39,6 +39,8 @@ class FunctionDataSource(DivisibleDataSource):
     It returns an iterable of dicts or of Arrow batches, an Arrow table, or a `tf.data.Dataset`.
     One worker runs it, in `scan`, and hands the records to the others to be tokenized.
     """
+
+    reads_files: ClassVar[bool] = False
 
     dataset_fn: UserFunction
     split_names: OneOrMore[str] = pydantic.Field(validation_alias="splits")

@@ -20,6 +20,7 @@ from seqmill.errors import SpecError
 from seqmill.hashing import Hashes, mix
 from seqmill.options import OneOrMore, options
 from seqmill.sources.base import DataSource, Piece, Split
+from seqmill.sources.partitions import with_partitions
 
 Share = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 
@@ -30,6 +31,7 @@ class DivisibleDataSource(DataSource):
 
     # Columns that only say where a record came from, and so do not decide its split.
     provenance_columns: ClassVar[frozenset[str]] = frozenset()
+    reads_files: ClassVar[bool] = True  # whether the `file` of a record's place is a real one
 
     _: dataclasses.KW_ONLY
     hold_out: dict[str, Share] = dataclasses.field(default_factory=dict)
@@ -57,7 +59,12 @@ class DivisibleDataSource(DataSource):
     def records(
         self, split: Split, piece: Piece, columns: frozenset[str] | None, ledger: Ledger
     ) -> Iterator[Batch]:
-        """As `read`, but before hold-out and `with_aliases`, so that no value is hashed twice."""
+        """As `read`, but with only the columns that hold-out hashes: no aliases or partitions."""
+
+    def _completed(self, split: Split, batch: Batch, columns: frozenset[str] | None) -> Batch:
+        if self.reads_files:
+            batch = with_partitions(batch, split.files)
+        return self.with_aliases(batch, columns)
 
     def with_aliases(self, batch: Batch, columns: frozenset[str] | None) -> Batch:
         """Adds the other names that a task may use for the batch's columns."""
@@ -94,13 +101,13 @@ class DivisibleDataSource(DataSource):
             ledger = Ledger(skip_bad=ledger.skip_bad)
         for batch in self.records(split, piece, self.columns_to_read(split, columns), ledger):
             if is_divided:
-                batch = self._belonging_to(split.name, batch, ledger)
+                batch = self._belonging_to(split, batch, ledger)
             if len(batch):
-                yield self.with_aliases(batch, columns)
+                yield self._completed(split, batch, columns)
 
-    def _belonging_to(self, split: str, batch: Batch, ledger: Ledger) -> Batch:
+    def _belonging_to(self, split: Split, batch: Batch, ledger: Ledger) -> Batch:
         by = frozenset(self.hold_out_by)
-        deciding = with_paths(self.with_aliases(batch, by), by) if by else batch
+        deciding = with_paths(self._completed(split, batch, by), by) if by else batch
         problems = {
             row: f"field {name!r} of `hold_out_by` is missing or null{deciding.hint_for(name)}"
             for name in self.hold_out_by
@@ -117,7 +124,7 @@ class DivisibleDataSource(DataSource):
         names = sorted(self.hold_out)  # the order in which a spec lists them must not matter
         bounds = np.cumsum([self.share(name) for name in names])[:-1]
         sides = np.searchsorted(bounds, mix(hashes, 0) / 2.0**64, side="right")
-        return batch.take(np.flatnonzero(sides == names.index(split)))
+        return batch.take(np.flatnonzero(sides == names.index(split.name)))
 
 
 def _hash_column(column: Column) -> Hashes:

@@ -71,9 +71,8 @@ class LineDataSource(TextFiles, FileDataSource):
                 yield Piece(position, 0, file.size, size, needs_scan=size > piece_bytes)
 
     def _cut_by_size(self, file: File, position: int, piece_bytes: int) -> Iterator[Piece]:
-        header, excerpts = self.take_header(
-            self.body(self.excerpts(self.content(file, 0), position))
-        )
+        excerpts = self.excerpts(self.content(file, 0), position)
+        header, excerpts = self.take_header(self.body(excerpts))
         first = 0
         if self.has_header or self.skip_header_lines:
             first = next((excerpt.offset for excerpt in excerpts), file.size)

@@ -5,18 +5,20 @@ from collections.abc import Mapping, Sequence
 
 from seqmill.errors import SpecError, suggest
 from seqmill.options import Location
-from seqmill.sources.files import match, real_path, shown
+from seqmill.sources.matching import Note, data_files, real_path, shown
 from seqmill.sources.streams import COMPRESSION_SUFFIXES
 from seqmill.storage import File
 
 
-def pair_up(patterns: Mapping[str, Location], split: str) -> list[dict[str, File]]:
+def pair_up(
+    patterns: Mapping[str, Location], split: str, note: Note | None
+) -> list[dict[str, File]]:
     """The groups of aligned files that one glob for each column stands for.
 
     Files go together if the globs' wildcards stand for the same text. A file that is named
     without a wildcard goes with every group, except one in which it would meet itself.
     """
-    matches = {column: match(pattern, split) for column, pattern in patterns.items()}
+    matches = {column: data_files(pattern, split, note) for column, pattern in patterns.items()}
     single = {
         column: files[0] for column, files in matches.items() if files[0].path == patterns[column]
     }
@@ -58,6 +60,8 @@ def _by_stem(files: Sequence[File], pattern: Location) -> dict[str, File]:
     """
     written = os.path.normpath(pattern.written)
     wildcards = [position for position, each in enumerate(written) if each in "*?[]"]
+    if not wildcards:  # a folder, in which the files have the same names as their partners
+        return {file.path.removeprefix(pattern): file for file in files}
     head, tail = len(pattern) - len(written) + wildcards[0], len(written) - wildcards[-1] - 1
     return {file.path[head : len(file.path) - tail]: file for file in files}
 

@@ -1,7 +1,6 @@
 """Line-aligned files, such as the two sides of a translation corpus."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
@@ -19,10 +18,12 @@ from seqmill.sources.alignment import align
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.excerpts import Excerpt
 from seqmill.sources.file_options import TextFiles
-from seqmill.sources.files import SPLITS_OPTION, real_path, shown
+from seqmill.sources.files import SPLITS_OPTION
 from seqmill.sources.hold_out import DivisibleDataSource
 from seqmill.sources.lines import Spans
+from seqmill.sources.matching import Note, shown
 from seqmill.sources.pairing import language_of, pair_up
+from seqmill.sources.split_files import Found, SplitFiles
 from seqmill.storage import File
 
 INDEX = "index"
@@ -63,11 +64,17 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
         super().__post_init__()
         for split, groups in self.split_to_filepattern.items():
             sides = groups[0].keys() - {INDEX}
-            if any(group.keys() != groups[0].keys() for group in groups):
+            if any(group.keys() - {INDEX} != sides for group in groups):
                 raise SpecError(f"split {split}: every group of files needs the same keys.")
+            indexed = {INDEX in group for group in groups}
+            if len(indexed) > 1 and not self.languages:
+                raise SpecError(
+                    f"split {split}: only some groups of files have an `index`. List the "
+                    "`languages`, so that the others can take theirs from their suffixes."
+                )
             if len(sides) < 2:
                 raise SpecError(f"split {split}: expected {{inputs: FILE, targets: FILE}}.")
-            has_direction = self.languages or self.both_directions or INDEX in groups[0]
+            has_direction = self.languages or self.both_directions or any(indexed)
             if has_direction and sides != {"inputs", "targets"}:
                 raise SpecError(
                     f"split {split}: with `languages`, `both_directions` or an `index`, the two "
@@ -80,30 +87,38 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
 
     def _roles(self, split: str) -> list[str]:
         """The column (or `index`) of each file of a group, in the order of `list_files`."""
-        keys = self.split_to_filepattern[self.origin(split)][0]
+        keys = {key for group in self.split_to_filepattern[self.origin(split)] for key in group}
         return sorted(keys, key=lambda key: (key == INDEX, key))
 
     def list_files(self, split: str) -> list[File]:
-        roles = self._roles(split)
-        groups: dict[tuple[str, ...], list[File]] = {}
-        for patterns in self.split_to_filepattern[self.origin(split)]:
-            for group in pair_up(patterns, split):
-                files = [group[role] for role in roles]
-                groups.setdefault(tuple(map(real_path, files)), files)
-        listed = list(itertools.chain.from_iterable(groups.values()))
-        if self.languages and INDEX not in roles:
-            for file in listed:
+        """Every group has one file for each role. One without an index repeats its first there."""
+        files: list[File] = []
+        for group in SplitFiles(self.split_to_filepattern, self._find).groups(self.origin(split)):
+            files += [*group, group[0]][: len(self._roles(split))]
+        return files
+
+    def notes(self) -> list[str]:
+        return SplitFiles(self.split_to_filepattern, self._find).notes()
+
+    def _find(self, patterns: Mapping[str, Location], split: str, note: Note | None) -> Found:
+        roles = sorted(patterns, key=lambda key: (key == INDEX, key))
+        groups = [tuple(each[role] for role in roles) for each in pair_up(patterns, split, note)]
+        for group in groups if self.languages and INDEX not in roles else ():
+            for file in group:
                 language_of(file, self.languages)
-        return listed
+        return Found(tuple(patterns.values()), groups)
 
     def estimate_size(self, split: Split) -> int:
         size = sum(map(self.content_size, split.files)) * self.share(split.name)
         return round(size) * (1 + self.both_directions)
 
     def _group(self, split: Split, first: int) -> dict[int, File]:
-        return {
-            each: split.files[each] for each in range(first, first + len(self._roles(split.name)))
-        }
+        """The files of the group that starts at this position, by their positions."""
+        roles = self._roles(split.name)
+        group = dict(enumerate(split.files[first : first + len(roles)], first))
+        if roles[-1] == INDEX and group[max(group)] == group[first]:
+            del group[max(group)]
+        return group
 
     def locate_all(self, split: Split, places: Sequence[tuple[int, int]]) -> list[str]:
         """Also names the other files of the group, since the fault may be in one of them."""
@@ -152,8 +167,9 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
         group = list(self._group(split, piece.file).values())
         files = list(self._excerpts_by_file(split, piece))
         for excerpts in align(files, list(map(shown, group)), BATCH_BYTES):
-            batch = self._batch(dict(zip(self._roles(split.name), excerpts, strict=True)), ledger)
-            if self.languages and INDEX not in self._roles(split.name):
+            roles = self._roles(split.name)[: len(group)]
+            batch = self._batch(dict(zip(roles, excerpts, strict=True)), ledger)
+            if self.languages and INDEX not in roles:
                 codes = [pa.scalar(language_of(file, self.languages), TEXT) for file in group]
                 source, target = (pa.repeat(code, len(batch)) for code in codes)
                 batch = batch.with_columns(
@@ -204,8 +220,9 @@ class ParallelDataSource(TextFiles, DivisibleDataSource):
 def _with_reversed(batch: Batch, ledger: Ledger) -> Batch:
     """Each pair, followed by the same pair the other way round."""
     alternating = np.arange(2 * len(batch)).reshape(2, -1).T.ravel()
-    columns = {
-        name: pa.concat_arrays([column, batch.columns[_OPPOSITES[name]]]).take(alternating)
-        for name, column in batch.columns.items()
-    }
+    others = {name: each for name, each in batch.columns.items() if name not in _OPPOSITES}
+    columns = dict(batch.with_columns(others).take(alternating % len(batch)).columns)
+    for name in (name for name in batch.columns if name in _OPPOSITES):
+        both = pa.concat_arrays([batch.columns[name], batch.columns[_OPPOSITES[name]]])
+        columns[name] = both.take(alternating)
     return ledger.expand(batch, alternating % len(batch), columns, "reversing")

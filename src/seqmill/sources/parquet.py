@@ -16,12 +16,13 @@ from seqmill.errors import DataError
 from seqmill.options import options
 from seqmill.ragged import offsets_of
 from seqmill.sources.base import Piece, Split, in_groups
-from seqmill.sources.files import FileDataSource, shown
+from seqmill.sources.files import FileDataSource
+from seqmill.sources.matching import shown
+from seqmill.sources.other_formats import HEAD_BYTES, empty_download, refuse_other_formats
 from seqmill.sources.streams import TYPICAL_COMPRESSION_RATIO
 from seqmill.storage import File
 
 _ALL_GROUPS = -1
-_SUMMARY_FILES = ("/_metadata", "/_common_metadata")  # they describe a folder, and hold no rows
 _MOST_BATCH_ROWS = 4096  # a dictionary-encoded column is far larger than its stated size
 _BUFFER_BYTES = 8 << 20
 
@@ -35,17 +36,13 @@ class ParquetDataSource(NestedFields, FileDataSource):
         f"__index_level_{n}__" for n in range(8)
     )
 
-    def list_files(self, split: str) -> list[File]:
-        files = super().list_files(split)
-        return [file for file in files if not file.path.endswith(_SUMMARY_FILES)]
-
     def content_size(self, file: File) -> int:
         return file.size * TYPICAL_COMPRESSION_RATIO
 
     def cut(self, split: Split, piece_bytes: int) -> Iterator[Piece]:
         for position, file in enumerate(split.files):
             if self.content_size(file) <= piece_bytes:
-                yield Piece(position, 0, _ALL_GROUPS if file.size else 0, self.content_size(file))
+                yield Piece(position, 0, _ALL_GROUPS, self.content_size(file))
                 continue
             with _opened(file) as parquet:
                 sizes = [group.total_byte_size for group in _groups(parquet)]
@@ -91,8 +88,6 @@ _Rows = tuple[int, pa.RecordBatch, Sequence[str]]
 def _rows(
     file: File, piece: Piece, keys: frozenset[str] | None, most_bytes: int, most_rows: int | None
 ) -> Iterator[_Rows]:
-    if piece.start == piece.stop:
-        return
     with _opened(file) as parquet:
         groups, names = _groups(parquet), parquet.schema_arrow.names
         first_rows = offsets_of([group.num_rows for group in groups]).tolist()
@@ -150,6 +145,8 @@ def _groups(parquet: Any) -> list[Any]:
 def _opened(file: File) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
+    if not file.size:
+        raise empty_download(shown(file), "Parquet")
     with storage.open_input(file.path) as stream:
         try:
             yield ParquetFile(
@@ -159,6 +156,8 @@ def _opened(file: File) -> Iterator[Any]:
             # Arrow reports damage as a bare OSError too, but without a system's error number.
             if isinstance(error, OSError) and (type(error) is not OSError or error.errno):
                 raise
+            stream.seek(0)
+            refuse_other_formats(stream.read(HEAD_BYTES), shown(file), "a Parquet file")
             raise DataError(
                 f"{shown(file)} is damaged, or is not a Parquet file ({str(error).strip()}).\n"
                 "Fetch it again, or narrow the glob."

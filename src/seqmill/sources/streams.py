@@ -26,6 +26,7 @@ Compression = Literal["auto", "none", "gzip", "zlib", "bzip2", "xz", "zstd"]
 COMPRESSION_SUFFIXES: dict[str, Compression] = {
     ".gz": "gzip",
     ".gzip": "gzip",
+    ".tgz": "gzip",  # only so that it can be named as a tar archive
     ".bz2": "bzip2",
     ".xz": "xz",
     ".zst": "zstd",
@@ -86,9 +87,6 @@ def at_most(size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def decompress(chunks: Iterator[bytes], compression: Compression, path: str) -> Iterator[bytes]:
     """Decompresses each member in turn. `bz2.open` and its like can pass over a damaged one."""
-    if compression == "none":
-        yield from chunks
-        return
     member, padding = None, b""
     for feed in at_most(_FEED_BYTES, chunks):
         while feed or (member and not member.needs_input):

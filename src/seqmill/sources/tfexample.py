@@ -20,7 +20,8 @@ from seqmill.sources.base import Piece, Split
 from seqmill.sources.example_features import Described
 from seqmill.sources.excerpts import gather
 from seqmill.sources.file_options import CompressedFiles
-from seqmill.sources.files import FileDataSource, shown
+from seqmill.sources.files import FileDataSource
+from seqmill.sources.matching import shown
 from seqmill.sources.stated_counts import StatedCounts, check_stated_count, check_stated_splits
 from seqmill.sources.tfrecords import Frames, framed_size, whole_frames
 from seqmill.sources.wire import ParsedExamples

@@ -17,8 +17,10 @@ from seqmill.options import options
 from seqmill.sources.base import Piece, Split, in_groups
 from seqmill.sources.excerpts import too_long
 from seqmill.sources.file_options import TextFiles
-from seqmill.sources.files import FileDataSource, shown
+from seqmill.sources.files import FileDataSource
 from seqmill.sources.lines import is_text
+from seqmill.sources.matching import shown
+from seqmill.sources.other_formats import OtherFormat
 
 _OPENING_COST_BYTES = 1 << 10  # so that a million tiny files are not taken for one small piece
 _STORE_REQUESTS_AT_ONCE = 16
@@ -29,6 +31,7 @@ class WholeFileDataSource(TextFiles, FileDataSource):
     """Each file is a record with the columns `text` and `file_name`. A piece is several files."""
 
     provenance_columns: ClassVar[frozenset[str]] = frozenset({"file_name"})
+    any_name_is_data: ClassVar[bool] = True
 
     def cut(self, split: Split, piece_bytes: int) -> Iterator[Piece]:
         return self._pieces(split, range(len(split.files)), piece_bytes)
@@ -50,19 +53,26 @@ class WholeFileDataSource(TextFiles, FileDataSource):
                 contents = each(lambda position: self._document(split, position), positions)
                 yield self._batch(split, dict(zip(positions, contents, strict=True)), ledger)
 
-    def _document(self, split: Split, position: int) -> bytes:
+    def _document(self, split: Split, position: int) -> bytes | OtherFormat:
         content = bytearray()
-        for chunk in self.content(split.files[position]):
-            content += chunk
-            if len(content) > self.max_record_bytes:
-                raise too_long(position, 0, self.max_record_bytes)
+        try:
+            for chunk in self.content(split.files[position]):
+                content += chunk
+                if len(content) > self.max_record_bytes:
+                    raise too_long(position, 0, self.max_record_bytes)
+        except OtherFormat as error:
+            return error  # here a file is one record, so it can be skipped like any bad one
         document = bytes(content).removeprefix(BOM_UTF8)
         return document.replace(b"\r\n", b"\n") if b"\r" in document else document
 
-    def _batch(self, split: Split, documents: dict[int, bytes], ledger: Ledger) -> Batch:
+    def _batch(
+        self, split: Split, documents: dict[int, bytes | OtherFormat], ledger: Ledger
+    ) -> Batch:
         kept = []
         for position, document in documents.items():
-            if not document or document.isspace():
+            if isinstance(document, OtherFormat):
+                ledger.reject(position, 0, "not text", f"it is {document.kind}.", document.remedy)
+            elif not document or document.isspace():
                 ledger.drop("empty file", 1)
             elif not is_text(document):
                 self.reject_encoding(position, 0, ledger)
