@@ -1,11 +1,14 @@
 """What `seqmill build` prints when it ends."""
 
+import shlex
 from collections.abc import Iterator
 
 from seqmill import pipelines, storage
+from seqmill.cache.earlier_builds import list_builds
 from seqmill.cache.layout import Layout
 from seqmill.cache.manifest import Manifest
 from seqmill.cli.terminal import print_table, say
+from seqmill.inspecting.wording import file_size
 
 HIGH_UNKNOWN_SHARE = 0.01
 
@@ -25,6 +28,11 @@ def print_summary(cache: str, result: pipelines.BuildResult, seconds: float) -> 
         f"{len(result.built)} built, {len(result.up_to_date)} up to date, "
         f"{len(result.failed)} failed, in {seconds:.1f} s"
     )
+    if earlier := list_builds(layout):
+        say(
+            f"Earlier builds take {file_size(sum(each.size for each in earlier))}. When no run "
+            f"reads them any more, `seqmill prune {shlex.quote(cache)}` removes them."
+        )
 
 
 def _rows(manifest: Manifest) -> Iterator[list[object]]:

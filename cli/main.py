@@ -14,6 +14,7 @@ from seqmill.cli.analyze import analyze
 from seqmill.cli.arguments import TAKES_BEAM_OPTIONS
 from seqmill.cli.build import build
 from seqmill.cli.preview import preview
+from seqmill.cli.prune import prune
 from seqmill.cli.report import report
 from seqmill.cli.schema import schema
 from seqmill.cli.show import show
@@ -24,7 +25,7 @@ from seqmill.errors import SeqmillError
 from seqmill.pipelines.quiet import quiet_libraries
 
 _INTERRUPTED = 130
-_IN_THE_READER = (show, report, schema)  # the other commands need the full install
+_IN_THE_READER = (show, report, prune, schema)  # the other commands need the full install
 
 app = typer.Typer(
     add_completion=False,
@@ -75,7 +76,7 @@ def _options(
 
 for _job in (build, vocab, analyze, verify):
     app.command(context_settings=TAKES_BEAM_OPTIONS)(_explaining_errors(_job))
-for _view in (preview, show, report, schema):
+for _view in (preview, show, report, prune, schema):
     app.command()(_explaining_errors(_view))
 
 

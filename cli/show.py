@@ -15,6 +15,7 @@ from seqmill.inspecting.wording import (
     STORED_NOTE,
     amount,
     file_size,
+    moment,
     percent,
     shortened,
 )
@@ -50,6 +51,7 @@ def show(
         print_json(overview)
     else:
         _print_counts(overview)
+        _print_earlier_builds(overview)
         _print_lengths(overview)
         _print_trimming(overview)
         _print_drops(overview)
@@ -95,6 +97,20 @@ def _print_counts(overview: Overview) -> None:
     rows += [[task, "(cannot be read)"] for task, each in overview.tasks.items() if each.problem]
     header = ["task", "split", "read", "dropped", "examples", "tokens", "shards", "size"]
     _section("Tasks", header, rows, 2)
+
+
+def _print_earlier_builds(overview: Overview) -> None:
+    rows = [
+        [
+            b.task,
+            b.name,
+            moment(b.replaced_at) if b.replaced_at else "unfinished",
+            file_size(b.size),
+        ]
+        for b in overview.earlier_builds
+    ]
+    note = "They are kept for the runs that read them, until `seqmill prune`."
+    _section("Earlier builds", ["task", "build", "replaced", "size"], rows, 3, [note])
 
 
 def _print_lengths(overview: Overview) -> None:

@@ -48,4 +48,6 @@ def _conclude(findings: Iterable[Finding]) -> None:
     if len(lines) > _PROBLEMS_SHOWN:
         lines[_PROBLEMS_SHOWN:] = [f"and {len(lines) - _PROBLEMS_SHOWN:,} more"]
     remedy = "Rebuild a damaged task with `seqmill build SPEC --cache DIR --force --only TASK`."
+    if any("/_seqmill/builds/" in problem for _, problem in problems):
+        remedy += " A damaged earlier build cannot be mended; `seqmill prune` removes it."
     raise CacheError("\n".join(["the cache is damaged.", *lines, remedy]))

@@ -6,13 +6,17 @@ import pytest
 import seqmill
 from seqmill import CacheError, pipelines, storage
 from seqmill.building import completion
+from seqmill.cache.earlier_builds import list_builds
+from seqmill.cache.layout import Layout
+from seqmill.reading.cached_task import find_task
 from tests.small_tasks import all_files, numbered, text_task, texts, write_lines
 
 OLD, NEW = numbered(20, "old"), numbered(30, "new")
 
 
+@pytest.mark.full
 def test_a_failure_at_any_file_operation_of_publishing_leaves_no_blend(
-    build, tmp_path, monkeypatch
+    build, tmp_path, monkeypatch, stored, cli
 ):
     def task(lines, shards):
         path = write_lines(tmp_path / f"{len(lines)}.txt", lines)
@@ -22,6 +26,7 @@ def test_a_failure_at_any_file_operation_of_publishing_leaves_no_blend(
     new_task = task(NEW, 2)
     new_files = all_files(build(new_task, cache=tmp_path / "new"))
     publish, states = completion.publish, []
+    old_build = find_task(Layout(str(old_cache)), "t").build
 
     for allowed in itertools.count():
         operations = itertools.count()
@@ -41,6 +46,7 @@ def test_a_failure_at_any_file_operation_of_publishing_leaves_no_blend(
                 publish(*args)
 
         cache = shutil.copytree(old_cache, tmp_path / f"cache{allowed}")
+        running = seqmill.open_cache(cache).random_access("t")
         with monkeypatch.context() as patch:
             patch.setattr(completion, "publish", publish_until_failure)
             try:
@@ -48,15 +54,70 @@ def test_a_failure_at_any_file_operation_of_publishing_leaves_no_blend(
                 break
             except OSError:
                 pass
-        try:
-            states.append({tuple(OLD): "old", tuple(NEW): "new"}[tuple(texts(cache, "t"))])
-        except CacheError:
-            states.append("refused")
-        assert (cache / "t" / "COMPLETED").exists() == (states[-1] != "refused")  # as seqio sees it
+        states.append({tuple(OLD): "old", tuple(NEW): "new"}[tuple(texts(cache, "t"))])
+        if (cache / "t" / "COMPLETED").exists():  # as seqio sees it
+            assert len(stored(cache, "t")) == len(texts(cache, "t"))
+        assert [each["targets_pretokenized"] for each in running] == OLD
+        assert cli("prune", cache, "--keep", 1).exit_code == 0
         build(new_task, cache=cache)
-        assert (texts(cache, "t"), all_files(cache)) == (NEW, new_files)
+        (kept,) = list_builds(Layout(str(cache)))
+        assert (texts(cache, "t"), kept.name) == (NEW, old_build)
+        assert [each["targets_pretokenized"] for each in running] == OLD
+        cli("prune", cache)
+        assert all_files(cache) == new_files
 
-    assert [state for state, _ in itertools.groupby(states)] == ["old", "refused", "new"]
+    assert [state for state, _ in itertools.groupby(states)] == ["old", "new"]
+
+
+@pytest.mark.parametrize("is_rebuild", [False, True])
+def test_a_slow_second_attempt_harms_nothing_wherever_it_is_overtaken(
+    build, tmp_path, monkeypatch, is_rebuild
+):
+    def task(lines):
+        return text_task("t", write_lines(tmp_path / f"{len(lines)}.txt", lines), shuffle=False)
+
+    publish, start = completion.publish, tmp_path / "start"
+    start.mkdir()
+    if is_rebuild:
+        build(task(OLD), cache=start)
+    # Published once here, so that each round can repeat just that step.
+    saved = []
+
+    def save(layout, manifest, staged, *rest):
+        saved.extend([shutil.copytree(layout.root, tmp_path / "staged"), layout, manifest, staged])
+        saved.append(rest)
+        publish(layout, manifest, staged, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(completion, "publish", save)
+        cache = build(task(NEW), cache=start)
+    before, layout, manifest, staged, rest = saved
+
+    for turn in itertools.count():
+        shutil.rmtree(cache)
+        shutil.copytree(before, cache)
+        operations = itertools.count()
+
+        def overtaken(operation, operations=operations, turn=turn):
+            def counted(*args, **kwargs):
+                if next(operations) == turn:  # the other attempt runs whole, and the job ends
+                    publish(layout, manifest, staged, *rest)
+                    shutil.rmtree(staged)
+                return operation(*args, **kwargs)
+
+            return counted
+
+        with monkeypatch.context() as patch:
+            for name in ("write", "put_in_place", "remove", "read", "glob", "list_files"):
+                patch.setattr(storage, name, overtaken(getattr(storage, name)))
+            publish(layout, manifest, staged, *rest)
+        assert (cache / "t" / "COMPLETED").exists(), turn
+        assert texts(cache, "t") == NEW
+        assert len({each.name for each in list_builds(layout)}) == is_rebuild
+        pipelines.verify(cache)  # which checks the kept build too
+        if next(operations) <= turn:
+            break
+    assert turn > 15
 
 
 def test_a_failing_task_keeps_its_old_cache_and_does_not_cost_the_others(build, tmp_path):

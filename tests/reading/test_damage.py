@@ -2,10 +2,9 @@ import dataclasses
 import shutil
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from seqmill import CacheError, Feature, PassThroughVocabulary, Spec, open_cache, storage
+from seqmill import CacheError, Feature, PassThroughVocabulary, Spec, open_cache
 
 SHARD = "train.tfrecord-00003-of-00005"
 INDEX = "train.index-00003-of-00005"
@@ -67,31 +66,9 @@ def test_after_an_error_the_iterator_tries_again_and_skips_nothing(folder, small
     assert numbers and numbers + [example["n"] for example in examples] == list(range(12_001))
 
 
-def test_a_rebuild_during_a_read_is_an_error(build, make_task, numbered):
-    examples = numbered("a", 20)
-    dataset = open_cache(build(make_task("a", examples))).get_dataset("a")
-    build(make_task("a", examples[::-1]))
-    with pytest.raises(CacheError, match="rebuilt during this read"):
-        next(iter(dataset))
-
-
 def test_a_task_without_its_completion_mark_is_refused(folder):
     (folder / "COMPLETED").unlink()
     with pytest.raises(CacheError, match=r"not complete.*\n.*--only large"):
-        open_cache(folder.parent).get_dataset("large")
-
-
-def test_a_manifest_that_changes_while_the_task_is_opened_is_refused(folder, cache, monkeypatch):
-    list_files, manifest = storage.list_files, folder / "manifest.json"
-
-    def publish_then_list(path, **options):
-        if path == str(folder):
-            rebuilt = msgspec.structs.replace(cache.manifest("large"), build_id="new")
-            manifest.write_bytes(rebuilt.encode())
-        return list_files(path, **options)
-
-    monkeypatch.setattr(storage, "list_files", publish_then_list)
-    with pytest.raises(CacheError, match="rebuilt while it was being opened"):
         open_cache(folder.parent).get_dataset("large")
 
 

@@ -1,5 +1,6 @@
 """Checks a cache against its manifests, byte for byte."""
 
+import contextlib
 import dataclasses
 import fnmatch
 import functools
@@ -7,10 +8,11 @@ import os
 from collections.abc import Callable, Iterator
 
 from seqmill import storage
+from seqmill.cache.earlier_builds import list_builds, read_kept_manifest
 from seqmill.cache.layout import Layout, file_sizes
 from seqmill.cache.manifest import Manifest
 from seqmill.cache.mixtures import list_mixtures, read_mixture
-from seqmill.cache.shard_file import ShardFile, check_size, read_checked, shard_files
+from seqmill.cache.shard_file import Folder, ShardFile, check_size, read_checked, shard_files
 from seqmill.errors import CacheError
 
 _BLOCKS_AT_ONCE = 128
@@ -48,18 +50,24 @@ def task_checks(layout: Layout, task: str) -> Iterator[Check]:
         manifest = _complete_manifest(layout, task)
     except CacheError:
         return
-    whole_files = {
-        layout.task_file(task, name): entry.sha256 for name, entry in manifest.files.items()
-    }
+    yield from _build_checks(layout, manifest, layout.task_folder(task))
+    for path in _strays(layout, manifest):
+        yield Check(task, functools.partial(_report_stray, path))
+    for folder in (each.folder for each in list_builds(layout, task) if each.replaced_at):
+        yield Check(task, functools.partial(read_kept_manifest, folder))
+        with contextlib.suppress(CacheError):  # which that check reports
+            yield from _build_checks(layout, read_kept_manifest(folder), folder)
+
+
+def _build_checks(layout: Layout, manifest: Manifest, folder: str) -> Iterator[Check]:
+    whole_files = {storage.join(folder, name): each.sha256 for name, each in manifest.files.items()}
     for feature in manifest.features.values():
         whole_files[layout.vocabulary_file(feature.vocabulary.sha256)] = feature.vocabulary.sha256
     for path, sha256 in whole_files.items():
-        yield Check(task, functools.partial(read_checked, path, sha256))
+        yield Check(manifest.task, functools.partial(read_checked, path, sha256))
     for split in manifest.splits:
-        for shard in shard_files(layout, manifest, split):
-            yield Check(task, functools.partial(_check_shard, shard))
-    for path in _strays(layout, manifest):
-        yield Check(task, functools.partial(_report_stray, path))
+        for shard in shard_files(Folder(folder), manifest, split):
+            yield Check(manifest.task, functools.partial(_check_shard, shard))
 
 
 def _complete_manifest(layout: Layout, task: str) -> Manifest:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from seqmill.cache.earlier_builds import EarlierBuild, list_builds
 from seqmill.cache.mixtures import MixtureRules, read_mixture, walk
 from seqmill.cache.rates import MissingRateFunction
 from seqmill.errors import CacheError, SeqmillError, SpecError, unknown
@@ -30,6 +31,7 @@ class Overview(Struct, frozen=True):
     tasks: dict[str, TaskSummary]
     # With a budget, a task is a mixture of one if it was named, or if there are no mixtures.
     mixtures: dict[str, MixtureSummary]
+    earlier_builds: list[EarlierBuild]
 
     def problems(self) -> list[str]:
         found = [each.problem for each in self.tasks.values()]
@@ -62,7 +64,8 @@ def summarize(
     for each in [name] if name else names:
         if each in contents.mixtures or spend_on_tasks:
             mixtures[each] = contents.summarize_mixture(each, split or "train", lengths, budget)
-    return Overview(lengths, budget, tasks, mixtures)
+    earlier = [each for each in list_builds(cache.layout) if each.task in tasks or not name]
+    return Overview(lengths, budget, tasks, mixtures, earlier)
 
 
 class _Contents:

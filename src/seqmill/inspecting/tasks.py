@@ -30,6 +30,7 @@ class SplitSummary(Struct, frozen=True):
 class TaskSummary(Struct, frozen=True):
     splits: dict[str, SplitSummary] = {}
     read_time_steps: list[str] = []
+    build: str | None = None
     problem: str | None = None  # why the task cannot be read
 
 
@@ -44,7 +45,7 @@ def summarize_task(
         for name in task.splits
         if only_split in (None, name)
     }
-    return TaskSummary(splits, steps)
+    return TaskSummary(splits, steps, task.build)
 
 
 def _summarize_split(

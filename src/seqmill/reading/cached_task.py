@@ -1,4 +1,4 @@
-"""A task as a cache holds it now."""
+"""One build of a task in a cache: the newest, or an earlier one that a run still reads."""
 
 import dataclasses
 import os
@@ -6,10 +6,13 @@ import shlex
 from collections.abc import Mapping
 from typing import Protocol
 
+import msgspec
+
 from seqmill import storage
-from seqmill.cache.layout import COMPLETED, Layout
+from seqmill.cache.earlier_builds import build_name, find_build, list_builds, read_kept_manifest
+from seqmill.cache.layout import COMPLETED, PUBLISHING, Layout, shard_file_sizes
 from seqmill.cache.manifest import Manifest
-from seqmill.cache.shard_file import ShardFile, check_size, shard_files
+from seqmill.cache.shard_file import MovingFolder, ShardFile, check_size, pruned, shard_files
 from seqmill.errors import CacheError, SpecError, unknown
 from seqmill.token_preprocessors import TokenPreprocessor, built_in_step
 from seqmill.vocabularies import Vocabulary
@@ -36,10 +39,42 @@ class CachedTask:
     manifest: Manifest
     file_sizes: Mapping[str, int]  # as found when the task was opened
     definition: TaskDefinition | None = None
+    kept_in: str | None = None  # the folder of a build that is no longer in the task's own
 
     @property
     def name(self) -> str:
         return self.manifest.task
+
+    @property
+    def build(self) -> str:
+        """The name of this build, which comes from its content."""
+        return build_name(self.manifest)
+
+    def earlier_builds(self) -> list[str]:
+        """The names of the task's kept builds, the most recently replaced first."""
+        return [each.name for each in list_builds(self.layout, self.name) if each.replaced_at]
+
+    def at_build(self, build: str) -> "CachedTask":
+        """The task as that build made it. Raises CacheError if the cache no longer has it."""
+        if build == self.build:
+            return self
+        if folder := find_build(self.layout, self.name, build):
+            manifest = read_kept_manifest(folder)
+            task = CachedTask(self.layout, manifest, _sizes_in(folder), kept_in=folder)
+        elif (newest := find_task(self.layout, self.name)) and newest.build == build:
+            task = newest  # it was published after this task was opened
+        else:
+            raise pruned(self.name, build)
+        if self.definition is None:
+            return task
+        # The spec decides how ids are read, but the build says what its own ids mean.
+        is_alike = _meaning_of_ids(task.manifest) == _meaning_of_ids(self.manifest)
+        manifest = msgspec.structs.replace(
+            task.manifest,
+            features=(self if is_alike else task).manifest.features,
+            token_preprocessors=self.manifest.token_preprocessors,
+        )
+        return dataclasses.replace(task, manifest=manifest, definition=self.definition)
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -61,11 +96,12 @@ class CachedTask:
         """The shards that hold examples. Raises CacheError if any file has the wrong size."""
         if split not in self.splits:
             raise unknown(f"split of task {self.name}:", split, self.splits)
-        shards = shard_files(self.layout, self.manifest, split)
+        folder = MovingFolder.of(self.layout, self.manifest, self.kept_in)
+        shards = shard_files(folder, self.manifest, split)
         for shard in shards:
-            expected = {shard.path: shard.entry.size, shard.index_path: shard.entry.index_size}
-            for path, size in expected.items():
-                check_size(path, self.file_sizes.get(os.path.basename(path)), size)
+            check_size(shard.path, self.file_sizes.get(shard.name), shard.entry.size)
+            found = self.file_sizes.get(shard.index_name)
+            check_size(shard.index_path, found, shard.entry.index_size)
         return [shard for shard in shards if shard.entry.examples]
 
     def steps(self) -> tuple[TokenPreprocessor, ...]:
@@ -86,21 +122,31 @@ class CachedTask:
 
 
 def find_task(layout: Layout, name: str) -> CachedTask | None:
-    """The task, or None if it was never built here. Refuses one that is half published."""
+    """The task's newest whole build, or None if it was never built here."""
     manifest = layout.read_manifest(name)
     if manifest is None:
         return None
-    files = storage.list_files(layout.task_folder(name))
-    sizes = {os.path.basename(file.path): file.size for file in files}
-    if COMPLETED not in sizes:
+    sizes = _sizes_in(layout.task_folder(name))
+    if COMPLETED in sizes and shard_file_sizes(manifest).items() <= sizes.items():
+        return CachedTask(layout, manifest, sizes)
+    # A rebuild may be replacing the files. If so, it has kept this build, or has the same bytes.
+    if folder := find_build(layout, name, build_name(manifest)):
+        return CachedTask(layout, manifest, _sizes_in(folder), kept_in=folder)
+    if PUBLISHING not in sizes and not layout.is_complete(name):
         raise CacheError(
-            f"task {name} in {layout.root} is not complete: a build is publishing it, or was "
-            f"stopped while it did.\nWait for that build, or run `{build_command(layout, name)}`."
+            f"task {name} in {layout.root} is not complete: it has no file {COMPLETED}.\n"
+            f"Copy the whole task, or run `{build_command(layout, name)}`."
         )
-    # Otherwise COMPLETED might vouch for a later build than the manifest's.
-    if layout.read_manifest(name) != manifest:
-        raise CacheError(f"task {name} was rebuilt while it was being opened.\nOpen it again.")
     return CachedTask(layout, manifest, sizes)
+
+
+def _sizes_in(folder: str) -> dict[str, int]:
+    return {os.path.basename(file.path): file.size for file in storage.list_files(folder)}
+
+
+def _meaning_of_ids(manifest: Manifest) -> object:
+    features = manifest.features.items()
+    return {name: (each.vocabulary, each.add_bos, each.store_eos) for name, each in features}
 
 
 def build_command(layout: Layout, name: str) -> str:

@@ -140,6 +140,11 @@ def put_in_place(staged: str, path: str) -> None:
         object_stores.copy(staged, path)
         return
     os.makedirs(os.path.dirname(path), exist_ok=True)
+    with contextlib.suppress(
+        OSError
+    ):  # a new name needs no temporary one, which a kill would leave
+        os.link(staged, path)
+        return
     link = f"{staged}.{uuid.uuid4().hex}{UNFINISHED_SUFFIX}"
     try:
         os.link(staged, link)
