@@ -98,9 +98,9 @@ def rewrite_manifest(cache, change):
 
 
 def test_a_newer_format_is_neither_read_nor_built_over(cli, build, cache, tmp_path):
-    rewrite_manifest(cache, lambda manifest: manifest.update(format_version=2, splits="new"))
-    assert "format version 2" in cli("verify", cache).output
-    with pytest.raises(CacheError, match=r"format version 2.*\nUpgrade seqmill"):
+    rewrite_manifest(cache, lambda manifest: manifest.update(format_version=3, splits="new"))
+    assert "format version 3" in cli("verify", cache).output
+    with pytest.raises(CacheError, match=r"format version 3.*\nUpgrade seqmill"):
         build(text_task("t", tmp_path / "a.txt"), force=True)
 
 

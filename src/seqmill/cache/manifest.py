@@ -1,6 +1,6 @@
 """The description of one cached task. docs/cache-format.md specifies it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +9,9 @@ from seqmill.cache import sealed_json
 from seqmill.errors import CacheError
 from seqmill.records.field import Field
 
-FORMAT_VERSION = 1
+# The newest that this release reads. Version 2 adds loss masks. A task without one is still written
+# as version 1, which every release reads.
+FORMAT_VERSION = 2
 TEXT_SUFFIX = "_pretokenized"  # ends the name of the field that keeps a feature's text
 
 
@@ -20,7 +22,7 @@ Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 RelativePath = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+-]*(/\w[\w.+-]*)*\Z")]
 
 
-class VocabularyInfo(Struct, frozen=True):
+class VocabularyInfo(Struct, frozen=True, omit_defaults=True):
     type: str
     sha256: Digest  # of the content, and the name of its copy in the cache
     settings: dict[str, Any]
@@ -29,9 +31,10 @@ class VocabularyInfo(Struct, frozen=True):
     eos_id: int | None
     bos_id: int | None
     unk_id: int | None
+    sentinels: tuple[int, ...] = ()  # the ids of `<extra_id_0>` and so on, if its file has those
 
 
-class FeatureInfo(Struct, frozen=True):
+class FeatureInfo(Struct, frozen=True, omit_defaults=True):
     """An output feature. It is stored if `Manifest.fields` has it, or else made at read time."""
 
     vocabulary: VocabularyInfo
@@ -39,6 +42,9 @@ class FeatureInfo(Struct, frozen=True):
     add_bos: bool  # a stored feature then starts with exactly one BOS
     store_eos: bool  # a stored feature then ends with exactly one EOS; otherwise the reader adds it
     required: bool
+    # Set if the field `<feature>_loss_mask` is stored; "turns" marks a conversation. Such ids are
+    # stored whole, with any EOS, so `add_eos` is false.
+    loss_mask: Literal["tokens", "turns"] | None = None
 
 
 class StepInfo(Struct, frozen=True):
@@ -60,6 +66,7 @@ class FeatureCounts(Struct, frozen=True):
     # As seqio counts: without any pad or EOS id.
     plain_tokens: int = 0
     plain_longest: int = 0
+    untrained: int = 0  # the tokens that a loss mask leaves out
 
 
 class Counts(Struct, frozen=True):
@@ -111,7 +118,7 @@ class FileEntry(Struct, frozen=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     task: str
     build_id: str
     fingerprint: Digest  # of the definition and the content of the inputs
@@ -122,6 +129,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
     token_preprocessors: list[StepInfo]
     splits: dict[SplitName, SplitInfo]
     files: dict[RelativePath, FileEntry] = {}  # the rest of the folder: metadata and artifacts
+
+    def __post_init__(self) -> None:
+        if any(feature.loss_mask for feature in self.features.values()):
+            # A reader of version 1 would train on the tokens that the mask leaves out.
+            msgspec.structs.force_setattr(self, "format_version", max(self.format_version, 2))
 
     def encode(self) -> bytes:
         return sealed_json.encode(self)
