@@ -11,7 +11,7 @@ import apache_beam as beam
 
 from seqmill.building.completion import finish_job, finish_task
 from seqmill.building.job import Job
-from seqmill.building.processing import SortedBlock, process_unit
+from seqmill.building.processing import process_unit
 from seqmill.building.reports import (
     MOST_REPORTS_AT_ONCE,
     UnitReport,
@@ -19,9 +19,10 @@ from seqmill.building.reports import (
     report_group,
     report_split,
 )
-from seqmill.building.shuffle import Destination
+from seqmill.building.shuffle import Destination, SortedBlock
 from seqmill.building.units import Unit
-from seqmill.building.writing import WrittenShard, order_shards, regroup, route_block, stage_shard
+from seqmill.building.writing import WrittenShard, order_shards, stage_shard
+from seqmill.transforms.shuffling import GroupByDestination, RouteToShards
 from seqmill.transforms.steps import JobTransform, count, step
 
 
@@ -34,7 +35,7 @@ class CacheUnits(JobTransform):
         blocks = (
             processed
             | "Blocks" >> beam.Filter(lambda item: isinstance(item, SortedBlock))
-            | "Shuffle" >> _RouteToShards(job)
+            | "Shuffle" >> RouteToShards(job, job.rounds)
         )
         totals = (
             processed
@@ -45,7 +46,7 @@ class CacheUnits(JobTransform):
         shards = (
             (blocks, orders)
             | "BlocksAndOrders" >> beam.Flatten()
-            | "GroupByShard" >> _GroupByDestination()
+            | "GroupByShard" >> GroupByDestination()
             | "WriteShards" >> step(job, _write)
         )
         return (
@@ -96,32 +97,4 @@ class _ReportSplits(JobTransform):
             | "KeyBySplit" >> beam.Map(lambda report: ((report.task, report.split), report))
             | "GroupBySplit" >> beam.GroupByKey()
             | "Add" >> step(job, lambda job, group: [report_split(job, group[1])])
-        )
-
-
-class _RouteToShards(JobTransform):
-    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
-        job = self._job
-
-        def cut(round_: int) -> beam.PTransform:
-            return f"Cut{round_}" >> beam.FlatMap(lambda item: route_block(job, round_, item))
-
-        for round_ in range(1, job.rounds):
-            blocks = (
-                blocks
-                | cut(round_)
-                | f"Group{round_}" >> _GroupByDestination()
-                | f"Join{round_}" >> step(job, lambda job, group: regroup(job, *group))
-            )
-        return blocks | cut(job.rounds)
-
-
-class _GroupByDestination(beam.PTransform):
-    def expand(self, items: beam.PCollection) -> beam.PCollection:
-        # A plain tuple encodes the same way on every runner and in every process.
-        return (
-            items
-            | "Key" >> beam.MapTuple(lambda to, item: (tuple(to), item))
-            | "Group" >> beam.GroupByKey()
-            | "Name" >> beam.MapTuple(lambda key, group: (Destination(*key), group))
         )

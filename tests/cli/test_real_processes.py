@@ -130,7 +130,7 @@ def test_an_interrupted_build_leaves_no_process_and_resumes(start, project, endi
 
     # One finished unit's spill is spoilt, as by a power cut. Unit n holds line 1000 n + 500.
     spoilt, *finished = sorted(project.glob(reports))
-    os.truncate(spoilt.with_suffix(".0.run"), 100)
+    os.truncate(next(spoilt.parent.glob(f"{spoilt.stem}.*.run")), 100)
     (project / "seen").unlink()
     pipelines.build(project / "spec.py", project / "cache")
     redone = {int(line) // 1000 for line in (project / "seen").read_text().split()}

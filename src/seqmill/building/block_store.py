@@ -39,7 +39,7 @@ class BlockStore:
         return run
 
     def spill(self, run: Run, name: str) -> SpilledRun:
-        return run.spill(storage.join(self.folder, f"{name}.run"))
+        return run.spill(storage.join(self.folder, name))
 
     def remember(self, unit: str, finished: FinishedUnit) -> None:
         """Keeps a unit's result for a later job. A cluster repeats failed work by itself."""
@@ -83,7 +83,8 @@ class LocalBlockStore(BlockStore):
             found = msgspec.msgpack.decode(storage.read(self._report_file(unit)), type=FinishedUnit)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
-        is_whole = all(run.path.startswith(self.folder) and run.is_intact() for run in found.runs)
+        files = [run.file for run in found.runs]
+        is_whole = all(file.path.startswith(self.folder) and file.is_intact() for file in files)
         return found if is_whole else None
 
     def note_progress(self, input_bytes: int) -> None:

@@ -9,6 +9,7 @@ from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan
 from seqmill.building.reports import SplitReport
 from seqmill.building.writing import WrittenShard
+from seqmill.cache.layout import index_name, shard_name
 from seqmill.cache.manifest import FileEntry, Manifest, SplitInfo
 from seqmill.cache.metadata import metadata_files
 from seqmill.cache.publishing import is_published, publish
@@ -48,7 +49,9 @@ def finish_task(job: Job, task: str, results: Iterable[SplitReport | WrittenShar
             files={name: FileEntry(len(data), digest(data)) for name, data in files.items()},
         )
         with job.publishing():
-            publish(job.layout, manifest, job.staged_folder(task), files)
+            publish(
+                job.layout, manifest, job.staged_folder(task), files, _shard_paths(plan, written)
+            )
     return failure.message
 
 
@@ -64,6 +67,15 @@ def finish_job(job: Job, errors: Iterable[str | None]) -> None:
         job.lease.release()
     if failures:
         raise JobError("\n\n".join(failures))
+
+
+def _shard_paths(plan: TaskPlan, written: list[WrittenShard]) -> dict[str, str]:
+    paths = {}
+    for shard in written:
+        for name_of in (shard_name, index_name):
+            name = name_of(shard.split, shard.number, plan.splits[shard.split].shards)
+            paths[name] = storage.join(shard.folder, name)
+    return paths
 
 
 def _split_info(plan: TaskPlan, report: SplitReport, written: list[WrittenShard]) -> SplitInfo:

@@ -9,6 +9,7 @@ from seqmill import storage
 from seqmill.building.block_store import BlockStore, LocalBlockStore
 from seqmill.building.plan import TaskPlan
 from seqmill.building.plan_file import SavedPlans, load_plans, save_plans
+from seqmill.building.shuffle import Destination
 from seqmill.cache.layout import Layout
 from seqmill.cache.lease import Lease
 from seqmill.cache.lock import locked
@@ -54,6 +55,11 @@ class Job:
     def units_of(self, task: str, split: str) -> int:
         """About how many units the split is cut into."""
         return self.plans[task].splits[split].size // self.unit_bytes + 1
+
+    def destination(self, task: str, split: str) -> Destination:
+        """Stands for all of the split's shards."""
+        shards = self.plans[task].splits[split].shards
+        return Destination(task, split, shards, self.units_of(task, split))
 
     def at_work(self) -> contextlib.AbstractContextManager[None]:
         """Keeps the cache's lease alive during a step, as the launcher may be gone."""

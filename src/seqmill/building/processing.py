@@ -1,6 +1,5 @@
 """A build's work on one unit: tokenized examples become records, in runs sorted by shuffle key."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -9,7 +8,7 @@ from seqmill.building.block_store import FinishedUnit
 from seqmill.building.job import Job
 from seqmill.building.reports import UnitReport, run_unit
 from seqmill.building.runs import Block, Run, SpilledRun, gather
-from seqmill.building.shuffle import Destination, shuffle_keys
+from seqmill.building.shuffle import SortedBlock, shuffle_keys
 from seqmill.building.unit_runner import UnitRunner
 from seqmill.building.units import Unit
 from seqmill.hashing import salt_of
@@ -17,17 +16,9 @@ from seqmill.records.encoding import encode_records
 from seqmill.sources.base import Piece
 
 
-@dataclasses.dataclass(frozen=True)
-class SortedBlock:
-    """Records of a shuffled split, on their way to the shards."""
-
-    origin: Destination
-    block: Block
-
-
 def process_unit(job: Job, unit: Unit) -> Iterator[SortedBlock | UnitReport]:
     """The unit's blocks and then its report. An unshuffled split's blocks go in the report."""
-    origin = Destination(unit.task, unit.split, 0, slot=salt_of(*unit.order) >> 1)
+    origin = job.destination(unit.task, unit.split)._replace(slot=salt_of(*unit.order) >> 1)
     in_order: list[tuple[tuple[int, ...], SpilledRun]] = []
     for item in _recall_or_make_blocks(job, unit):
         if isinstance(item, UnitReport):
@@ -58,10 +49,9 @@ def _make_blocks(
     job: Job, unit: Unit, runner: UnitRunner, pieces: Sequence[Piece]
 ) -> Iterator[Block]:
     store, is_shuffled = job.blocks_of(unit.task), job.plans[unit.task].splits[unit.split].shuffled
-    for number, run in enumerate(gather(_serialize(job, runner, pieces))):
-        name = f"{unit.name}.{number}"
+    for run in gather(_serialize(job, runner, pieces)):
         # An unshuffled run waits in a file: its shard is known only once the split is counted.
-        yield store.send(run.sorted(), name) if is_shuffled else store.spill(run, name)
+        yield store.send(run.sorted(), unit.name) if is_shuffled else store.spill(run, unit.name)
 
 
 def _serialize(job: Job, runner: UnitRunner, pieces: Sequence[Piece]) -> Iterator[Run]:

@@ -8,11 +8,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self, TypeAlias
 
-import google_crc32c
 import msgspec
 import numpy as np
 
-from seqmill import storage
+from seqmill.building.spill_file import SpillFile
 from seqmill.hashing import Hashes
 from seqmill.ragged import Ragged
 from seqmill.records.encoding import as_binary, from_binary
@@ -58,22 +57,17 @@ class Run:
             tied[:] = sorted(tied, key=lambda row: self.records[row].tobytes())
         return type(self)(keys, from_binary(as_binary(self.records).take(order)))
 
-    def spill(self, path: str) -> "SpilledRun":
+    def spill(self, prefix: str) -> "SpilledRun":
         """Writes the keys, then the offsets, then the records."""
-        checksum = 0
-        with storage.create(path) as file:
-            for array in (self.keys, self.records.offsets, self.records.values):
-                file.write(array.view(np.uint8).data)
-                checksum = google_crc32c.extend(checksum, array.view(np.uint8).data)
-        return SpilledRun(path, len(self), checksum, 0, len(self), self.size)
+        file = SpillFile.write(prefix, [self.keys, self.records.offsets, self.records.values])
+        return SpilledRun(file, len(self), 0, len(self), self.size)
 
 
 class SpilledRun(msgspec.Struct, frozen=True):
     """Rows `start` to `stop` of a spill file."""
 
-    path: str
+    file: SpillFile
     rows_in_file: int
-    file_checksum: int
     start: int
     stop: int
     size: int
@@ -87,7 +81,7 @@ class SpilledRun(msgspec.Struct, frozen=True):
     def load(self) -> Run:
         offsets = self._read_offsets()
         first = (2 * self.rows_in_file + 1) * 8 + int(offsets[0])
-        values = np.frombuffer(storage.read_range(self.path, first, first + self.size), np.uint8)
+        values = self.file.read(first, first + self.size)
         return Run(self.read_keys(), Ragged(values, offsets - offsets[0]))
 
     def cut(self, edges: Sequence[int]) -> list[Self]:
@@ -99,18 +93,11 @@ class SpilledRun(msgspec.Struct, frozen=True):
             for (a, b), size in zip(itertools.pairwise(edges), sizes, strict=True)
         ]
 
-    def is_intact(self) -> bool:
-        """Whether the file is still as it was written, which a power cut can undo."""
-        return (
-            storage.exists(self.path)
-            and google_crc32c.value(storage.read(self.path)) == self.file_checksum
-        )
-
     def _read_offsets(self) -> np.ndarray:
         return self._read_words(self.rows_in_file + self.start, self.rows_in_file + self.stop + 1)
 
     def _read_words(self, start: int, stop: int) -> np.ndarray:
-        return np.frombuffer(storage.read_range(self.path, start * 8, stop * 8), np.int64)
+        return self.file.read(start * 8, stop * 8).view(np.int64)
 
 
 Block: TypeAlias = Run | SpilledRun

@@ -1,12 +1,15 @@
 """Orders records by key: a shard owns a range of keys, and sorts it a bucket at a time."""
 
+import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from seqmill.building.runs import RUN_BYTES, Block, Run, concatenate
+from seqmill import storage
+from seqmill.building.runs import RUN_BYTES, Block, Run, concatenate, gather
 from seqmill.columns.batch import Batch
 from seqmill.hashing import Hashes, mix, salt_of
 
@@ -20,8 +23,18 @@ class Destination(NamedTuple):
 
     task: str
     split: str
-    group: int
+    shards: int  # of the whole split
+    units: int = 1  # about how many send blocks to those shards
+    group: int = 0
     slot: int = 0  # divides a group among workers, so that each gets about one run's worth
+
+
+@dataclasses.dataclass(frozen=True)
+class SortedBlock:
+    """Rows sorted by key, on their way to the shards."""
+
+    origin: Destination
+    block: Block
 
 
 def shuffle_keys(batch: Batch, seed: int) -> Hashes:
@@ -36,16 +49,15 @@ def rounds_needed(units: int, shards: int) -> int:
     return rounds
 
 
-def route(
-    block: Block, origin: Destination, *, units: int, shards: int, progress: float
-) -> Iterator[tuple[Destination, Block]]:
+def route(item: SortedBlock, progress: float) -> Iterator[tuple[Destination, Block]]:
     """Cuts a sorted block into one part for each group of shards.
 
     `progress` is the share of the rounds that are over after this one. The groups get narrower with
     each round, and in the last, where `progress` is 1, each is a single shard.
     """
+    origin, block, shards = item.origin, item.block, item.origin.shards
     groups = shards if progress == 1 else math.ceil(shards**progress)
-    slot = 0 if progress == 1 else origin.slot % math.ceil(units / groups)
+    slot = 0 if progress == 1 else origin.slot % math.ceil(origin.units / groups)
     keys = block.read_keys()
     group_of_row = _shard_of(keys, shards) * np.uint64(groups) // np.uint64(shards)
     found, firsts = np.unique(group_of_row, return_index=True)
@@ -58,9 +70,22 @@ def _shard_of(keys: Hashes, shards: int) -> Hashes:
     return (keys >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)
 
 
-def merge_shard(blocks: Sequence[Block], shard: int, shards: int) -> Iterator[Run]:
-    """All records of a shard's sorted blocks, by key, in runs that fit in memory."""
-    return _merge(blocks, _KEYS * shard // shards, _KEYS * (shard + 1) // shards)
+def merge_shard(blocks: Iterable[Block], shard: int, shards: int) -> Iterator[Run]:
+    """All rows of a shard's sorted blocks, by key, in runs that fit in memory."""
+    spilled: list[Block] = []
+
+    def sent_by_value() -> Iterator[Run]:
+        for block in blocks:
+            if isinstance(block, Run):
+                yield block
+            else:
+                spilled.append(block)
+
+    with tempfile.TemporaryDirectory(prefix="seqmill-") as scratch:
+        # A shard may be larger than memory, so what came by value waits on this worker's disk.
+        for run in gather(sent_by_value()):
+            spilled.append(run.sorted().spill(storage.join(scratch, "shard")))
+        yield from _merge(spilled, _KEYS * shard // shards, _KEYS * (shard + 1) // shards)
 
 
 def _merge(blocks: Sequence[Block], low: int, high: int) -> Iterator[Run]:

@@ -12,8 +12,9 @@ from seqmill.cache.earlier_builds import list_builds, read_kept_manifest
 from seqmill.cache.layout import Layout, file_sizes
 from seqmill.cache.manifest import Manifest
 from seqmill.cache.mixtures import list_mixtures, read_mixture
-from seqmill.cache.shard_file import Folder, ShardFile, check_size, read_checked, shard_files
+from seqmill.cache.shard_file import Folder, ShardFile, check_size, damaged, read_checked, shard_files
 from seqmill.errors import CacheError
+from seqmill.records.checking import whole_records
 
 _BLOCKS_AT_ONCE = 128
 
@@ -81,9 +82,17 @@ def _check_shard(shard: ShardFile) -> None:
     found = storage.stat(shard.path)
     check_size(shard.path, found.size if found else None, shard.entry.size)
     index = shard.read_index()
-    blocks = len(index) - 1
+    blocks, records = len(index) - 1, 0
     for first in range(0, blocks, _BLOCKS_AT_ONCE):
-        shard.read_blocks(index, first, min(first + _BLOCKS_AT_ONCE, blocks))
+        stop = min(first + _BLOCKS_AT_ONCE, blocks)
+        data = shard.read_blocks(index, first, stop)
+        # The index vouches only for what the build wrote, so each record is checked as well.
+        offsets, start = whole_records(data), int(index["offset"][first])
+        if offsets[-1] != len(data):
+            raise damaged(shard.path, f"has a damaged record at byte {start + offsets[-1]}")
+        records += len(offsets) - 1
+    if records != shard.entry.examples:
+        raise damaged(shard.path, f"has {records} records instead of {shard.entry.examples}")
 
 
 def _strays(layout: Layout, manifest: Manifest) -> Iterator[str]:

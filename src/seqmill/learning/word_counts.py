@@ -15,7 +15,7 @@ from seqmill.building.runs import Block, Run
 from seqmill.building.unit_runner import UnitRunner
 from seqmill.building.units import Unit
 from seqmill.columns.casting import TEXT
-from seqmill.hashing import Hashes, digest, mix, salt_of
+from seqmill.hashing import Hashes, mix, salt_of
 from seqmill.learning.texts import (
     TextSize,
     TextSizes,
@@ -122,9 +122,8 @@ def count_unit(
         batches = (texts for texts, _ in read_texts(request, runner, pieces))
         if counts := WordCounts.add_up(map(count_batch, batches)):
             by_part, edges = _sort_by_part(counts, parts)
-            name = f"{unit.name}.{digest(request.path.encode(errors='backslashreplace'))[:16]}"
             blocks: Sequence[Block] = (
-                job.blocks_of(unit.task).send(by_part.as_run(), name).cut(edges)
+                job.blocks_of(unit.task).send(by_part.as_run(), unit.name).cut(edges)
             )
             yield from (CountBlock(part, unit.task, each) for part, each in enumerate(blocks))
         yield TextSize(unit.task, sum(sizes))
