@@ -10,7 +10,7 @@ OUTER_FOLDERS = ("transforms", "pipelines", "cli")
 
 # Each part may import those before it. docs/architecture.md says what they are for.
 LAYERS = [
-    *("errors", "installation", "hashing", "ragged", "storage", "options", "columns"),
+    *("errors", "installation", "hashing", "ragged", "storage", "compiling", "options", "columns"),
     *("records", "cache", "user_code", "vocabularies", "token_preprocessors", "converters"),
     *("reading", "tensorflow_bridge", "sources", "preprocessors", "spec", "building"),
     *("learning", "inspecting", "seqio_import", "api", *OUTER_FOLDERS),

@@ -31,7 +31,7 @@ def train(tmp_path_factory, sentences):
             sentence_iterator=iter(sentences),
             model_writer=model,
             model_type=model_type,
-            vocab_size=500 if model_type == "bpe" else 100,
+            vocab_size=500 if model_type == "bpe" or options.get("byte_fallback") else 100,
             hard_vocab_limit=False,
             num_threads=1,
             minloglevel=2,
