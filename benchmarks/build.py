@@ -15,7 +15,7 @@ from harness import (
 )
 
 # Megabytes for seqio, then the targets: times seqio's speed, and times the bare loop's wall time.
-CORPORA = {"lines.txt": (2, 50, 1.6), "pairs.tsv": (5, 30, 1.4), "docs.jsonl": (20, 6, 1.3)}
+CORPORA = {"lines.txt": (2, 150, 0.4), "pairs.tsv": (5, 70, 0.4), "docs.jsonl": (20, 10, 0.4)}
 
 options = arguments(__doc__)
 scratch, scale = options.scratch, 0.1 if options.quick else 1

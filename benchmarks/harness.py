@@ -5,13 +5,14 @@ import atexit
 import contextlib
 import dataclasses
 import itertools
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -20,6 +21,7 @@ import yaml
 SEQMILL = [sys.executable, "-m", "seqmill.cli"]
 ENVIRONMENT = os.environ | {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}
 ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
+GPT2 = {"type": "huggingface", "path": "hf://openai-community/gpt2/tokenizer.json"}
 
 _SAMPLE_SECONDS = 0.1
 
@@ -31,11 +33,13 @@ class Measurement:
     peak_mb: float  # the largest sum of their resident sizes, which counts shared pages repeatedly
 
 
-def arguments(description: str | None = None) -> argparse.Namespace:
+def arguments(description: str | None = None, tables: Sequence[str] = ()) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--corpus", type=Path, required=True, help="from benchmarks/corpus.py")
     parser.add_argument("--scratch", type=Path, help="where to make a temporary folder")
     parser.add_argument("--quick", action="store_true", help="small inputs, to try the script")
+    if tables:
+        parser.add_argument("tables", nargs="*", default=tables, help=f"of {', '.join(tables)}")
     parsed = parser.parse_args()
     if parsed.scratch:
         parsed.scratch.mkdir(parents=True, exist_ok=True)
@@ -49,6 +53,15 @@ def t5_model() -> str:
     from huggingface_hub import hf_hub_download
 
     return hf_hub_download("google-t5/t5-small", "spiece.model")
+
+
+def texts_of(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8", newline="\n") as file:
+        for line in file:
+            if path.suffix == ".jsonl":
+                yield json.loads(line)["text"]
+            else:
+                yield from line.removesuffix("\n").split("\t")
 
 
 def repeat_to(path: Path, megabytes: float, folder: Path) -> Path:
@@ -97,11 +110,15 @@ def _sample(root: psutil.Process, cpu: dict[int, float]) -> int:
     return resident
 
 
-def measure_build(spec: dict, folder: Path, *options: object) -> Measurement:
+def measure_build(
+    spec: dict, folder: Path, *options: object, env: dict = ENVIRONMENT
+) -> Measurement:
     """Times `seqmill build` of a spec into a new cache, which stays as `folder / "cache"`."""
     (folder / "spec.yaml").write_text(yaml.safe_dump(spec))
     shutil.rmtree(folder / "cache", ignore_errors=True)
-    return measure([*SEQMILL, "build", folder / "spec.yaml", "--cache", folder / "cache", *options])
+    return measure(
+        [*SEQMILL, "build", folder / "spec.yaml", "--cache", folder / "cache", *options], env=env
+    )
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

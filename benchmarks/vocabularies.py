@@ -6,7 +6,6 @@ exception is the last table, which needs more documents than the corpus has.
 
 import collections
 import itertools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sentencepiece
 from harness import (
+    GPT2,
     Measurement,
     arguments,
     corpus_spec,
@@ -23,20 +23,11 @@ from harness import (
     print_table,
     repeat_to,
     t5_model,
+    texts_of,
 )
 
-GPT2 = {"type": "huggingface", "path": "hf://openai-community/gpt2/tokenizer.json"}
 SIZE = 32_000
 READY_IDS = {"type": "passthrough", "size": SIZE, "eos_id": 1}
-
-
-def texts_of(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8", newline="\n") as file:
-        for line in file:
-            if path.suffix == ".jsonl":
-                yield json.loads(line)["text"]
-            else:
-                yield from line.removesuffix("\n").split("\t")
 
 
 def megabytes(*paths: Path) -> float:

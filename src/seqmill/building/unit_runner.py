@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 
 from seqmill.building.counting import Tally, count_batch, tally_ledger
+from seqmill.building.portions import preprocess_in_portions
 from seqmill.building.tokenizing import Tokenized, columns_used, tokenize
 from seqmill.cache.manifest import Counts
 from seqmill.columns.batch import BATCH_BYTES, Batch
@@ -79,7 +80,8 @@ class UnitRunner:
         return batch
 
     def _preprocessed(self, pieces: Iterable[Piece]) -> Iterator[Batch]:
-        return filter(None, map(self.preprocess, self.records(pieces)))
+        for batch in self.records(pieces):
+            yield from preprocess_in_portions(self.task.name, batch, self.steps)
 
     def _read(self, piece: Piece, columns: frozenset[str] | None) -> Iterator[Batch]:
         # A record counts as read if the source yields it, or drops it while it makes a batch. The

@@ -1,0 +1,174 @@
+"""The compiled tokenizer against the library: alone, in whole builds, and on awkward inputs.
+
+Each file is used once, since repeating it would flatter a table of words. Name tables to run only
+those, as in `tokenizer.py --corpus DIR alone memory`.
+"""
+
+import base64
+import json
+import random
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import sentencepiece
+from harness import (
+    ENVIRONMENT,
+    GPT2,
+    Measurement,
+    arguments,
+    corpus_spec,
+    first_lines,
+    measure_build,
+    measure_peer,
+    print_table,
+    repeat_to,
+    t5_model,
+    texts_of,
+)
+from huggingface_hub import hf_hub_download
+
+from seqmill import SentencePieceVocabulary, compiling
+from seqmill.vocabularies.sentencepiece_model import load_model
+
+options = arguments(__doc__, tables=["alone", "builds", "gpt2", "awkward", "memory"])
+scratch, scale = options.scratch, 0.2 if options.quick else 1
+inputs = [options.corpus / name for name in ("lines.txt", "pairs.tsv", "docs.jsonl")]
+if options.quick:
+    inputs = [repeat_to(path, 5, scratch) for path in inputs]
+models = {
+    "T5": t5_model(),
+    "XLM-R": hf_hub_download("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model"),
+}
+
+
+def build(path: Path, vocabulary: dict | None = None, **task_options: object) -> Measurement:
+    return measure_build(corpus_spec(path, vocabulary, **task_options), scratch)
+
+
+def least(measure: Callable[[], Measurement], runs: int = 2) -> Measurement:
+    """These runs are short, and noise only ever adds."""
+    found = [measure() for _ in range(runs)]
+    return Measurement(*(min(getattr(each, name) for each in found) for name in vars(found[0])))
+
+
+def cpu_seconds(work: Callable[[], object]) -> tuple[float, object]:
+    started = time.process_time()
+    result = work()
+    return time.process_time() - started, result
+
+
+def cold_vocabulary(model: str) -> tuple[float, SentencePieceVocabulary]:
+    """One that knows no word yet, and the seconds that the compiled code adds to loading it."""
+    load_model.cache_clear()
+    vocabulary = SentencePieceVocabulary(model)
+    vocabulary.encode("a")
+    compiling.expect(1 << 40)
+    return cpu_seconds(lambda: vocabulary.encode("a " * 4096))[0], vocabulary
+
+
+def alone(path: Path, name: str) -> list:
+    rows = list(texts_of(path))
+    step = max(1, len(rows) * (1 << 20) // path.stat().st_size)
+    batches = [rows[first : first + step] for first in range(0, len(rows), step)]
+    arrays = [pa.array(batch, pa.large_string()) for batch in batches]
+    encoded = [array.cast(pa.large_binary()).to_pylist() for array in arrays]
+    library = sentencepiece.SentencePieceProcessor(models[name])
+    start_up, vocabulary = cold_vocabulary(models[name])
+    ours, found = cpu_seconds(lambda: list(map(vocabulary.encode_batch, arrays)))
+    theirs, expected = cpu_seconds(
+        lambda: [library.encode(batch, num_threads=1, return_type="numpy") for batch in encoded]
+    )
+    for ids, wanted in zip(found, expected, strict=True):
+        assert np.array_equal(ids.values, np.concatenate(wanted)), "the ids differ"
+        assert ids.lengths.tolist() == list(map(len, wanted)), "the ids differ"
+    return [path.name, name, ours, theirs, theirs / ours, start_up]
+
+
+def against_bare_loop(path: Path, model: str, vocabulary: dict | None = None) -> list:
+    tiny = first_lines(path, scratch, 10)
+    ours, our_start = (least(lambda each=each: build(each, vocabulary)) for each in (path, tiny))
+    bare, bare_start = (measure_peer("bare_loop", model, each) for each in (path, tiny))
+    cpu, bare_cpu = ours.cpu - our_start.cpu, bare.cpu - bare_start.cpu
+    wall_ratio = (ours.wall - our_start.wall) / (bare.wall - bare_start.wall)
+    return [path.name, cpu, bare_cpu, cpu / bare_cpu, wall_ratio, our_start.cpu, bare_start.cpu]
+
+
+def awkward_inputs() -> Iterator[tuple[str, Path, str]]:
+    rng, size = random.Random(0), int(20e6 * scale)
+    # Characters drawn by their frequency in the Chinese help, so that no phrase repeats.
+    (chinese,) = options.corpus.glob("parallel/*zh-CN*")
+    letters = [each for each in chinese.read_text("utf-8") if each >= "\u3000"]
+    lines = ("".join(rng.choices(letters, k=100)) + "\n" for _ in range(size // 300))
+    (scratch / "chinese.txt").write_text("".join(lines), "utf-8")
+    (scratch / "base64.txt").write_bytes(base64.encodebytes(rng.randbytes(size * 3 // 4)))
+    for name in models:
+        yield "Chinese", scratch / "chinese.txt", name
+        yield "base64", scratch / "base64.txt", name
+    yield "100 lines", first_lines(inputs[0], scratch), "T5"
+    for megabytes in (5, 20):
+        yield f"{megabytes} MB", repeat_to(options.corpus / "lines.txt", megabytes, scratch), "T5"
+
+
+def against_library(label: str, path: Path, name: str) -> list:
+    spec = corpus_spec(path, {"type": "sentencepiece", "path": models[name]})
+    ours, library = (
+        measure_build(spec, scratch, env=ENVIRONMENT | {"NUMBA_DISABLE_JIT": flag}) for flag in "01"
+    )
+    return [label, name, ours.wall, library.wall, ours.wall / library.wall]
+
+
+def peak_memory() -> Iterator[list]:
+    lines = options.corpus / "lines.txt"
+    for megabytes in (4, 400 * scale):
+        plain = build(repeat_to(lines, megabytes, scratch))
+        yield [f"a plain build of {megabytes:g} MB", round(plain.peak_mb), plain.wall]
+
+    copies = round(100 * scale)
+    (scratch / "copies.py").write_text(
+        "def copies(row):\n"
+        f"    return [{{'targets': str(n) + row['text']}} for n in range({copies})]\n"
+    )
+    copied = build(repeat_to(lines, 4, scratch), preprocessors=[{"map": "copies.py:copies"}])
+    yield [
+        f"4 MB through a `map` that makes {copies} examples of each row",
+        round(copied.peak_mb),
+        copied.wall,
+    ]
+
+    text = "\n".join(texts_of(repeat_to(options.corpus / "docs.jsonl", 155 * scale, scratch)))
+    document = scratch / "document.jsonl"
+    document.write_text(json.dumps({"text": text}, ensure_ascii=False) + "\n", "utf-8")
+    whole = build(document)
+    yield [f"one document of {len(text.encode()) / 1e6:.0f} MB", round(whole.peak_mb), whole.wall]
+
+
+BUILD_HEADER = ["CPU-seconds", "bare loop", "ratio", "in wall time", "start-up", "bare loop's"]
+
+first_use, _ = cold_vocabulary(models["T5"])  # also leaves the machine code for the builds
+print(f"Compiling or loading the kernels, and preparing T5's model: {first_use:.2f} CPU-seconds")
+if "alone" in options.tables:
+    print_table(
+        ["From cold", "model", "CPU-seconds", "library", "times as fast (≥ 3)", "start-up"],
+        (alone(path, name) for name in models for path in inputs),
+    )
+if "builds" in options.tables:
+    print_table(
+        ["T5 (ratio ≤ 0.6)", *BUILD_HEADER],
+        (against_bare_loop(path, models["T5"]) for path in inputs),
+    )
+if "gpt2" in options.tables:
+    gpt2 = hf_hub_download("openai-community/gpt2", "tokenizer.json")
+    print_table(
+        ["GPT-2 (ratio ≤ 2)", *BUILD_HEADER],
+        (against_bare_loop(path, gpt2, GPT2) for path in inputs),
+    )
+if "awkward" in options.tables:
+    print_table(
+        ["Start-up included", "model", "seconds", "with the library alone", "ratio (≤ 1)"],
+        (against_library(*case) for case in awkward_inputs()),
+    )
+if "memory" in options.tables:
+    print_table(["Memory", "peak MB", "seconds"], peak_memory())
