@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from seqmill import compiling
 from seqmill.building.block_store import FinishedUnit
 from seqmill.building.job import Job
 from seqmill.building.reports import UnitReport, run_unit
@@ -49,7 +48,6 @@ def _recall_or_make_blocks(job: Job, unit: Unit) -> Iterator[Block | UnitReport]
 def _make_blocks(
     job: Job, unit: Unit, runner: UnitRunner, pieces: Sequence[Piece]
 ) -> Iterator[Block]:
-    compiling.expect(job.input_bytes)
     store, is_shuffled = job.blocks_of(unit.task), job.plans[unit.task].splits[unit.split].shuffled
     for run in gather(_serialize(job, runner, pieces)):
         # An unshuffled run waits in a file: its shard is known only once the split is counted.

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
+from seqmill import compiling
 from seqmill.building.counting import Tally, add_tallies, checked_total
 from seqmill.building.failures import failing_split
 from seqmill.building.job import Job
@@ -49,6 +50,7 @@ def run_unit(
 ) -> Iterator[T | UnitReport]:
     """What `work` makes of the unit's pieces, and then the unit's report, also after a failure."""
     if not (error := unit.error or job.failure_of(unit.task)):
+        compiling.expect(job.input_bytes)
         plan = job.plans[unit.task]
         runner = UnitRunner(plan.task, plan.splits[unit.split].split, job.seed)
         with failing_split(job, unit.task, runner.split) as failure:
