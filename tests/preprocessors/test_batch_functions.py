@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -94,3 +96,35 @@ def test_an_exception_that_no_single_row_causes_blames_none(run):
 def test_a_malformed_result_is_explained(run, function, message):
     with pytest.raises(DataError, match=message):
         run(NUMBERS, MapBatches(function))
+
+
+UNLIKE = [{"a": 1, "b": 2}, {"a": 2.5, "unit": "m"}, {"a": 3, "unit": None}, {"a": float("inf")}]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        UNLIKE,
+        [{"meta": each} for each in UNLIKE],
+        [{"turns": [each, {"c": [1, 2.5]}]} for each in UNLIKE],
+    ],
+)
+@pytest.mark.parametrize("function", [lambda batch: batch, lambda batch: batch.to_pydict()])
+def test_values_that_the_function_does_not_change_stay_as_they_were(run, rows, function):
+    examples = run(rows, MapBatches(function)).examples
+    assert json.dumps(examples, sort_keys=True) == json.dumps(rows, sort_keys=True)
+
+
+def test_a_change_to_one_key_leaves_the_others_as_they_were(run):
+    def tagged(batch):
+        return {"meta": [each | {"tag": None} for each in batch["meta"].to_pylist()]}
+
+    metas = run([{"meta": each} for each in UNLIKE], MapBatches(tagged))["meta"]
+    assert repr(metas) == repr([each | {"tag": None} for each in UNLIKE])
+
+
+def test_a_change_of_type_is_kept(run):
+    def as_floats(batch):
+        return {"n": batch["n"].cast(pa.list_(pa.float64()))}
+
+    assert repr(run([{"n": [1]}, {"n": [2]}], MapBatches(as_floats))["n"]) == "[[1.0], [2.0]]"

@@ -112,3 +112,33 @@ def test_a_first_line_that_spells_out_the_columns_is_no_example(read, write):
 def test_in_a_file_without_a_header_such_a_line_is_an_example(read, write):
     result = read(CsvDataSource(write("a.csv", "one,eins\nen,de\nde,en\n"), ["en", "de"]))
     assert (result.column("de"), result.dropped) == (["eins", "de", "en"], {})
+
+
+def as_spark_writes(value):
+    if not set(value) & set(',"\n'):
+        return value
+    return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+@settings(max_examples=120)
+@given(
+    rows=st.lists(st.tuples(*[st.text('a\\,"\n', max_size=6)] * 2), max_size=5),
+    piece_bytes=st.integers(1, 40),
+)
+def test_what_spark_writes_comes_back_with_an_escape(tmp_path_factory, read, rows, piece_bytes):
+    rows = [(left, "n", right) for left, right in rows]
+    path = tmp_path_factory.getbasetemp() / "spark.csv"
+    path.write_text("".join(",".join(map(as_spark_writes, row)) + "\n" for row in rows))
+    source = CsvDataSource({"train": path}, ["x", "y", "z"], escape="\\")
+    assert [tuple(row.values()) for row in read(source, piece_bytes=piece_bytes).rows] == rows
+
+
+@pytest.mark.parametrize("value", ['He said "hi"', '5"', 'a", b'])
+def test_a_missing_escape_is_named(read, write, value):
+    with pytest.raises(DataError, match=r"set `escape: '\\'`"):
+        read(CsvDataSource(write("a.csv", f"a,b\n1,{as_spark_writes(value)}\n")))
+
+
+def test_a_quoted_field_may_follow_the_bom_of_a_joined_file(read, write):
+    source = CsvDataSource(write("a.csv", '\ufeff"a,1",2\n\ufeff"b,\n1",¿"\n'), ["x", "y"])
+    assert read(source).rows == [{"x": "a,1", "y": "2"}, {"x": "b,\n1", "y": '¿"'}]

@@ -4,7 +4,7 @@ import tracemalloc
 
 import fsspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from seqmill import storage
@@ -28,6 +28,7 @@ def test_numbered_lines_appear_once_for_any_piece_size_and_line_ending(
     tmp_path_factory, read, lines, piece_bytes, skipped, bom, final_ending, compressed
 ):
     texts = ["" if text is None else f"{text}{number}" for number, (text, _) in enumerate(lines)]
+    assume(not texts or "\r" not in texts[0] or any(texts[1:]))  # or its lines may end in CR
     content = "".join(text + ending for text, (_, ending) in zip(texts, lines, strict=True))
     if not final_ending and len(texts) > 1 and texts[-1]:
         content = content.rstrip("\r\n")
@@ -50,7 +51,8 @@ def test_a_large_file_is_divided_and_places_are_byte_offsets(read, write):
 
 def test_only_a_line_feed_ends_a_line(read, write):
     line = " a\rb\vc\fd\x1ce\x85f\u2028g\u2029h "
-    assert read(TextLineDataSource(write("a.txt", f"{line}\n"))).column("text") == [line]
+    source = TextLineDataSource(write("a.txt", f"{line}\nnext\n"))
+    assert read(source).column("text") == [line, "next"]
 
 
 def test_blank_lines_are_counted(read, write):
@@ -174,3 +176,19 @@ def test_a_piece_on_an_object_store_takes_one_request(read, monkeypatch):
     result = read(TextLineDataSource({"train": "memory://bucket/*.txt"}), piece_bytes=2_100_000)
     assert result.column("text") == lines
     assert len(requests) == 1 + result.pieces == 4
+
+
+def test_joined_files_keep_no_bom(read, write):
+    source = TextLineDataSource(write("a.txt", "\ufeffa\n\ufeffb\ufeff\nｃ\n"))
+    assert read(source, piece_bytes=1).column("text") == ["a", "b\ufeff", "ｃ"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r\n\n"])
+def test_carriage_returns_with_a_final_line_feed_are_not_one_example(read, write, ending):
+    with pytest.raises(DataError, match="line 1: the lines end with carriage returns only"):
+        read(TextLineDataSource(write("a.txt", f"one\rtwo\rthree{ending}")), piece_bytes=4)
+
+
+def test_a_stray_carriage_return_in_a_first_line_is_text(read, write):
+    splits = write("a.gz", gzip.compress(b"one\rtwo\n\n\nthree\n"))
+    assert read(TextLineDataSource(splits), piece_bytes=4).column("text") == ["one\rtwo", "three"]

@@ -129,3 +129,40 @@ def test_a_quoted_tsv_file_is_sent_to_the_csv_source(read, write):
     with pytest.raises(DataError, match=r"names are in quotes.*\nUse `type: csv`"):
         read(TsvDataSource(splits), columns=["en"])
     assert read(CsvDataSource(splits, delimiter="\t")).rows == ROWS[:1]
+
+
+def test_a_cell_quoted_as_pandas_does_is_ambiguous_until_the_source_says(read, write):
+    splits = write("a.tsv", 'text\tn\n"Go."\t1\n"He said ""hi"""\t2\n"a" or ""b""\t3\n')
+    with pytest.raises(DataError, match=r"(?s)line 3: .*`type: csv`.*`quotes: literal`"):
+        read(TsvDataSource(splits))
+    skipping = read(TsvDataSource(splits, on_bad_record="skip"))
+    assert (skipping.column("n"), skipping.dropped) == (["1", "3"], {"ambiguous quotes": 1})
+    assert read(TsvDataSource(splits), columns=["n"]).column("n") == ["1", "2", "3"]
+    literal = read(TsvDataSource(splits, quotes="literal")).column("text")
+    assert literal[:2] == ['"Go."', '"He said ""hi"""']
+    as_csv = CsvDataSource(splits, delimiter="\t", on_bad_record="skip")
+    assert read(as_csv).column("text") == ["Go.", 'He said "hi"']
+
+
+@pytest.mark.parametrize("cell", ['"a\tb"', '"a\nb"'])
+def test_a_quoted_tab_or_line_break_is_named(read, write, cell):
+    with pytest.raises(DataError, match="If pandas or Excel wrote the file, use `type: csv`"):
+        read(TsvDataSource(write("a.tsv", f"n\ttext\n1\t{cell}\n")))
+
+
+@pytest.mark.parametrize("again", ["de|en", "\ufeffDE| En", '"de"|"en"'])
+@pytest.mark.parametrize("options", [{}, {"columns": ["en", "de"]}])
+def test_a_joined_file_with_its_columns_in_another_order_fails(read, table, again, options):
+    source = table(f"en|de\none|eins\n{again}\nzwei|two\n", on_bad_record="skip", **options)
+    with pytest.raises(DataError, match="line 3: the line is the header again, in another order"):
+        read(source)
+
+
+def test_a_header_recurs_in_any_spelling_but_other_rows_of_its_words_are_records(read, table):
+    result = read(table("Übung A|de\n1|2\nübung_a|DE\nÜbung A|de\nde|de\n"), columns=["de"])
+    assert (result.column("de"), result.dropped) == (["2", "de"], {"repeated header": 2})
+
+
+def test_joined_files_keep_no_bom(read, table):
+    source = table("\ufeffone|eins\n\ufeff\ufefftwo|zwei\n\ufeff", columns=["en", "de"])
+    assert read(source, piece_bytes=2).rows == ROWS

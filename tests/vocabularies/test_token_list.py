@@ -99,3 +99,14 @@ def test_contradictory_options_are_refused(options, message):
 def test_a_list_that_is_still_to_be_trained_says_how(tmp_path):
     with pytest.raises(SpecError, match="Run `seqmill vocab"):
         TokenListVocabulary(tmp_path / "own.txt", train={"tasks": ["t"], "top_k": 9}).encode("a")
+
+
+def test_a_list_can_be_numbered_as_tensor2tensor_does(from_file):
+    tokens = ["<pad>", "</s>", "the", "cat", "<UNK>"]
+    options = {"unknown_token": "<UNK>", "numbering": "tensor2tensor"}
+    listed = TokenListVocabulary(tokens=tokens, **options)
+    assert listed.encode("the cat sat") == [3, 4, 5]
+    assert from_file("\n".join(tokens).encode(), **options).content == listed.content
+    # A cache keeps only the content and the settings.
+    assert from_file(listed.content, **listed.settings).encode("the cat sat") == [3, 4, 5]
+    assert TokenListVocabulary(tokens=["a", "<EOS>", "<UNK>"], **options).encode("a b") == [2, 3]

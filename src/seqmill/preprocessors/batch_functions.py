@@ -14,6 +14,7 @@ from seqmill.errors import DataError
 from seqmill.hashing import mix
 from seqmill.options import options
 from seqmill.preprocessors.functions import BadResult, FunctionStep
+from seqmill.preprocessors.restoring import restored
 from seqmill.user_code.loading import USER_FAILURES, describe_exception
 
 ROW_COLUMN = "__row__"
@@ -56,7 +57,7 @@ class MapBatches(FunctionStep):
         except USER_FAILURES as error:
             raise self._failure(group, *self._first_failing(table, seeds, error)) from error
         made.pop(ROW_COLUMN, None)
-        return Batch.at(0, rows[parents], made)
+        return Batch.at(0, rows[parents], restored(made, parents, group.columns, table))
 
     def _table(self, batch: Batch) -> pa.RecordBatch:
         arrays = {}

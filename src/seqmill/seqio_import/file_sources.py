@@ -23,7 +23,7 @@ from seqmill.sources.base import Piece, Split
 from seqmill.sources.excerpts import Excerpt
 from seqmill.sources.files import FileDataSource
 from seqmill.sources.line_source import Header, LineDataSource
-from seqmill.sources.lines import Spans
+from seqmill.sources.lines import Spans, positions_of
 from seqmill.storage import File
 
 
@@ -63,7 +63,8 @@ class _EveryLine(Spans):
     @classmethod
     def of_excerpt(cls, excerpt: Excerpt, limit: int) -> Self:
         lines = cls.of_lines(excerpt, limit)
-        lines.starts[0] = 0  # TensorFlow keeps a byte order mark
+        # TensorFlow keeps byte order marks.
+        lines.starts[:] = np.append(0, positions_of("\n", excerpt.data[:-1]) + 1)
         if not excerpt.data.endswith(b"\n") and not excerpt.data[lines.starts[-1] :].strip(b"\r"):
             return lines[:-1]
         return lines

@@ -11,41 +11,57 @@ import pyarrow.compute as pc
 
 from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
-from seqmill.errors import RecordError
+from seqmill.errors import RecordError, SpecError
 from seqmill.options import options
 from seqmill.sources.excerpts import Excerpt
 from seqmill.sources.headers import delimiter_hint
 from seqmill.sources.line_source import Header
 from seqmill.sources.lines import SPACE, Spans
-from seqmill.sources.quotes import QUOTING_REMEDY, Quotes, whole_records
-from seqmill.sources.tsv import Delimiter, TsvDataSource
+from seqmill.sources.quotes import ESCAPE_HINT, QUOTING_REMEDY, Quotes, whole_records
+from seqmill.sources.table import Delimiter, TableDataSource
 
 
 @options
-class CsvDataSource(TsvDataSource):
+class CsvDataSource(TableDataSource):
     """A table as spreadsheets and Python's `csv` module write it. Every value is text."""
 
     every_line_starts_a_record: ClassVar[bool] = False
 
     _: dataclasses.KW_ONLY
     delimiter: Delimiter = ","
+    escape: Delimiter | None = None  # stands before a quote inside a field, as Spark's `\` does
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.escape == self.delimiter:
+            raise SpecError("`escape` and `delimiter` are the same character. Change one.")
+
+    def _quotes(self, excerpt: Excerpt, starts_inside: bool = False) -> Quotes:
+        return Quotes(excerpt, self.delimiter, self.escape, starts_inside)
 
     def whole_records(self, excerpts: Iterator[Excerpt]) -> Iterator[Excerpt]:
-        return whole_records(excerpts, self.delimiter, self.max_record_bytes)
+        return whole_records(excerpts, self._quotes, self.max_record_bytes)
 
     def lines_of(self, excerpt: Excerpt) -> Spans:
-        line_feeds = Quotes(excerpt, self.delimiter).unquoted("\n")
+        line_feeds = self._quotes(excerpt).unquoted("\n")
         return Spans.of_lines(excerpt, self.max_record_bytes, line_feeds)
 
     def delimiters_in(self, excerpt: Excerpt) -> np.ndarray:
-        return Quotes(excerpt, self.delimiter).unquoted(self.delimiter)
+        return self._quotes(excerpt).unquoted(self.delimiter)
 
     def values_of(self, fields: Spans) -> pa.Array:
         quoted = fields.start_with('"')
         values = Spans(fields.excerpt, fields.starts + quoted, fields.ends - quoted).text()
+        if self.escape:
+            # Spark escapes nothing in a field without quotes, such as a Windows path.
+            quoted |= np.asarray(pc.match_substring(values, f'{self.escape}"'))
         if not quoted.any():
             return values
-        unescaped = pc.replace_substring(values, '""', '"')
+        if self.escape:
+            escape = re.escape(self.escape)
+            unescaped = pc.replace_substring_regex(values, f'{escape}("|{escape})|"(")', r"\1\2")
+        else:
+            unescaped = pc.replace_substring(values, '""', '"')
         if b"\r" in fields.excerpt.data:
             unescaped = pc.replace_substring(unescaped, "\r\n", "\n")
         return unescaped if quoted.all() else pc.if_else(quoted, unescaped, values)
@@ -71,9 +87,14 @@ class CsvDataSource(TsvDataSource):
         well_quoted = np.delete(np.arange(len(lines)), misquoted)
         return super().parse(lines[well_quoted], header, columns, ledger)
 
+    def wrong_count(self, header: Header, found: int, line: Spans) -> str:
+        problem = super().wrong_count(header, found, line)
+        may_be_spark = not self.escape and b'\\"' in line.to_bytes()[0]
+        return f"{problem.removesuffix('.')}. {ESCAPE_HINT}" if may_be_spark else problem
+
     def _misquoted(self, lines: Spans) -> np.ndarray:
         """The rows in which a closing quote is followed by neither a delimiter nor the end."""
-        closings = Quotes(lines.excerpt, self.delimiter).closings()
+        closings = self._quotes(lines.excerpt).closings()
         following = np.frombuffer(lines.excerpt.data, np.uint8).take(closings, mode="clip")
         closings = closings[following != ord(self.delimiter)]
         before_end = np.searchsorted(closings, lines.ends)

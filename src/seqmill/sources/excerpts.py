@@ -54,12 +54,22 @@ def too_long(file: int, offset: int, limit: int) -> RecordError:
     )
 
 
-def whole_lines(chunks: Iterable[bytes], file: int, offset: int, limit: int) -> Iterator[Excerpt]:
-    """Regroups chunks, the first of which starts a line at `offset`. Refuses too long a line."""
-    unfinished = bytearray()
-    for chunk in chunks:
+def whole_lines(
+    chunks: Iterable[bytes], file: int, offset: int, limit: int, to_the_end: bool = True
+) -> Iterator[Excerpt]:
+    """Regroups chunks, the first of which starts a line at `offset`. Refuses too long a line.
+
+    `to_the_end` says that the file ends where the chunks do.
+    """
+    unfinished, chunks = bytearray(), iter(chunks)
+    while (chunk := next(chunks, None)) is not None:
         if end := chunk.rfind(b"\n") + 1:
             excerpt = Excerpt(file, offset, b"".join([unfinished, memoryview(chunk)[:end]]))
+            line = excerpt.data.rstrip() if offset == 0 and to_the_end else b""
+            if b"\r" in line and b"\n" not in line:
+                has_more, chunks = _holds_text(chunks)
+                if not has_more and not chunk[end:].strip():  # only a final line feed was added
+                    _refuse_carriage_returns(line, file, offset)
             offset, unfinished = excerpt.end, bytearray()
             yield excerpt
         unfinished += chunk[end:]
@@ -71,7 +81,13 @@ def whole_lines(chunks: Iterable[bytes], file: int, offset: int, limit: int) -> 
         yield Excerpt(file, offset, bytes(unfinished))
 
 
-def _refuse_carriage_returns(unfinished: bytearray, file: int, offset: int) -> None:
+def _holds_text(chunks: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
+    """Whether the chunks hold more than white space, and the chunks again."""
+    chunks, ahead = itertools.tee(chunks)
+    return any(map(bytes.strip, ahead)), chunks
+
+
+def _refuse_carriage_returns(unfinished: bytes | bytearray, file: int, offset: int) -> None:
     if offset == 0 and unfinished.find(b"\r", 0, -1) >= 0 and b"\0" not in unfinished:
         raise RecordError(file, 0, CARRIAGE_RETURNS)
 

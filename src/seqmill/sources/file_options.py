@@ -71,15 +71,16 @@ class TextFiles(CompressedFiles):
             return chunks
         return streams.to_utf8(chunks, self.encoding, shown(file))
 
-    def excerpts(self, chunks: Iterator[bytes], file: int, offset: int = 0) -> Iterator[Excerpt]:
-        return whole_lines(chunks, file, offset, self.max_record_bytes)
+    def excerpts(self, chunks: Iterator[bytes], file: int) -> Iterator[Excerpt]:
+        return whole_lines(chunks, file, 0, self.max_record_bytes)
 
     def excerpts_between(
         self, split: Split, file: int, start: int, stop: int, data: bytes | None
     ) -> Iterator[Excerpt]:
         """The lines that start in this range of a file's text, which `data` may hold already."""
         if data is not None:
-            return self.excerpts(streams.at_most(BATCH_BYTES, [data]), file, start)
+            chunks = streams.at_most(BATCH_BYTES, [data])
+            return whole_lines(chunks, file, start, self.max_record_bytes, to_the_end=False)
         return lines_between(split.files[file], file, start, stop, self.max_record_bytes)
 
     def excerpts_to_scan(self, split: Split, file: int, piece_bytes: int) -> Iterator[Excerpt]:

@@ -1,6 +1,7 @@
 """Matches the names in a table's header, and says why one does not fit."""
 
 import collections
+import re
 from collections.abc import Collection, Iterable
 
 from seqmill.columns.spellings import plain_name
@@ -11,6 +12,13 @@ DELIMITER_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 
 def shares_a_name(header: Iterable[str], columns: Iterable[str]) -> bool:
     return not set(map(plain_name, header)).isdisjoint(map(plain_name, columns))
+
+
+def name_pattern(name: str) -> str:
+    """A regular expression for the name in any case and spacing. Its case folding is ASCII's."""
+    words = re.split(r"[\s_]+", name)
+    spellings = {"[ _]+".join(map(re.escape, each)) for each in (words, map(str.lower, words))}
+    return f"(?i:{'|'.join(sorted(spellings))})"
 
 
 def first_repeated(names: Iterable[str]) -> str | None:

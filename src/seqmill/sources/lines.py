@@ -1,6 +1,7 @@
 """Finds and checks the lines of an excerpt, all at once."""
 
 import dataclasses
+from codecs import BOM_UTF8
 from typing import Self
 
 import numpy as np
@@ -41,12 +42,18 @@ class Spans:
 
     @classmethod
     def of_lines(cls, excerpt: Excerpt, limit: int, line_feeds: np.ndarray | None = None) -> Self:
-        """The excerpt's lines without their endings. Given `line_feeds`, only those end one."""
+        """The excerpt's lines, without their endings or a byte order mark at their start.
+
+        Given `line_feeds`, only those end a line.
+        """
         ends = positions_of("\n", excerpt.data) if line_feeds is None else line_feeds
         if not excerpt.data.endswith(b"\n"):
             ends = np.append(ends, len(excerpt.data))
         starts = np.append(excerpt.first, ends[:-1] + 1)
         content = np.frombuffer(excerpt.data, np.uint8)
+        marked = list(np.flatnonzero(content.take(starts, mode="clip") == BOM_UTF8[0]))
+        while marked := [row for row in marked if excerpt.data.startswith(BOM_UTF8, starts[row])]:
+            starts[marked] += len(BOM_UTF8)  # files that were joined with `cat` keep theirs
         for _ in range(2):  # a CSV writer on a text-mode file on Windows ends lines with CR CR LF
             ends = ends - ((ends > starts) & (content[ends - 1] == ord("\r")))
         for start in starts[ends - starts > limit]:

@@ -1,6 +1,7 @@
 """Finds the quoted fields of CSV text with array operations, in place of a loop over bytes."""
 
-from collections.abc import Iterator
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from seqmill.errors import RecordError
 from seqmill.sources.excerpts import Excerpt, join
 from seqmill.sources.lines import positions_of
 
+ESCAPE_HINT = "If quotes have a backslash before them, as Spark writes them, set `escape: '\\'`."
 QUOTING_REMEDY = (
-    'Fix the quoting: a quote inside a quoted field is written twice (""). '
+    f'Fix the quoting: a quote inside a quoted field is written twice (""). {ESCAPE_HINT} '
     "If quotes are ordinary characters in this file, use `type: tsv` with its `delimiter`."
 )
 
@@ -22,15 +24,22 @@ class Quotes:
     the open one. An odd number anywhere else closes the open field, or is text if none is open.
     """
 
-    def __init__(self, excerpt: Excerpt, delimiter: str, *, starts_inside: bool = False) -> None:
+    def __init__(
+        self, excerpt: Excerpt, delimiter: str, escape: str | None, starts_inside: bool
+    ) -> None:
         self._excerpt = excerpt
         quotes = positions_of('"', excerpt.data)
-        self._starts = quotes[np.diff(quotes, prepend=-2) > 1]
-        self._ends = quotes[np.diff(quotes, append=len(excerpt.data) + 1) > 1] + 1
-        before = np.frombuffer(excerpt.data, np.uint8)[self._starts - 1]
-        self._begins_field = (
-            (before == ord(delimiter)) | (before == ord("\n")) | (self._starts == excerpt.first)
-        )
+        if escape:
+            starts, ends = _neighbours(positions_of(escape, excerpt.data))
+            quotes = quotes[~np.isin(quotes, ends[(ends - starts) % 2 == 1])]
+        self._starts, self._ends = _neighbours(quotes)
+        # With a line feed before the first byte, and room to look back past a byte order mark.
+        padded = np.frombuffer(b"\n" * 4 + excerpt.data, np.uint8)
+        before = padded[self._starts + 3]
+        self._begins_field = (before == ord(delimiter)) | (before == ord("\n"))
+        maybe_marked = np.flatnonzero(before == BOM_UTF8[-1])
+        last_four = padded[self._starts[maybe_marked, None] + np.arange(4)]
+        self._begins_field[maybe_marked] = (last_four == list(b"\n" + BOM_UTF8)).all(axis=1)
         is_odd = (self._ends - self._starts) % 2 == 1
         switches = np.cumsum(is_odd & self._begins_field) + starts_inside
         at_last_reset = np.maximum.accumulate(np.where(is_odd & ~self._begins_field, switches, 0))
@@ -51,11 +60,19 @@ class Quotes:
         return self._ends[(self._inside[:-1] | self._begins_field) & ~self._inside[1:]]
 
 
-def whole_records(excerpts: Iterator[Excerpt], delimiter: str, limit: int) -> Iterator[Excerpt]:
+def _neighbours(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each group of consecutive positions starts and ends."""
+    is_first, is_last = np.diff(positions, prepend=-2) > 1, np.diff(positions, append=-2) != 1
+    return positions[is_first], positions[is_last] + 1
+
+
+def whole_records(
+    excerpts: Iterator[Excerpt], quotes_of: Callable[[Excerpt, bool], Quotes], limit: int
+) -> Iterator[Excerpt]:
     """Regroups excerpts of whole lines so that none ends inside a quoted field."""
     unfinished: list[Excerpt] = []
     for excerpt in excerpts:
-        quotes = Quotes(excerpt, delimiter, starts_inside=bool(unfinished))
+        quotes = quotes_of(excerpt, bool(unfinished))
         if not quotes.ends_inside:
             yield join([*unfinished, excerpt])
             unfinished = []

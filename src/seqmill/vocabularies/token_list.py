@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +36,7 @@ class TokenListVocabulary(FileVocabulary):
     tokens: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
     unknown_token: str | None = None
     bos_token: str | None = None
+    numbering: Literal["tensor2tensor"] | None = None  # as it numbers a `vocab_list`
     train: TokenListTraining | None = dataclasses.field(default=None, metadata=NOT_IN_DEFINITION)
 
     def __post_init__(self) -> None:
@@ -45,13 +46,20 @@ class TokenListVocabulary(FileVocabulary):
             raise SpecError("`train` needs a `path` to write the tokens to, instead of `tokens`.")
         if self.tokens is not None:
             with naming_file(None):
-                _check_tokens(self.tokens, "entry")
+                _check_tokens(self._numbered(self.tokens), "entry")
 
     @functools.cached_property
     def content(self) -> bytes:
-        if self.path is None:
-            return "".join(f"{token}\n" for token in self.tokens or ()).encode()
-        return super().content
+        if self.path is not None and not self.numbering:
+            return super().content
+        with naming_file(self.path):
+            tokens = lines_of(super().content) if self.tokens is None else self.tokens
+        return "".join(f"{token}\n" for token in self._numbered(tokens)).encode()
+
+    def _numbered(self, tokens: Sequence[str]) -> Sequence[str]:
+        """tensor2tensor knows pad and EOS by these exact names only, so `</s>` is a word to it."""
+        others = (token for token in tokens if token not in RESERVED)
+        return [*RESERVED, *others] if self.numbering else tokens
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
