@@ -22,6 +22,7 @@ from seqmill.cli.terminal import say
 from seqmill.cli.verify import verify
 from seqmill.cli.vocab import vocab
 from seqmill.errors import SeqmillError
+from seqmill.pipelines.limits import naming_limits
 from seqmill.pipelines.quiet import quiet_libraries
 
 _INTERRUPTED = 130
@@ -41,7 +42,7 @@ def _explaining_errors(command: Callable[..., None]) -> Callable[..., None]:
         try:
             if command not in _IN_THE_READER:
                 installation.require_full_install(f"`seqmill {command.__name__}`")
-            with quiet_libraries():
+            with quiet_libraries(), naming_limits():
                 command(*args, **kwargs)
         except BrokenPipeError:
             raise  # as under `| head`; typer ends quietly

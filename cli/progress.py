@@ -45,6 +45,13 @@ class BuildDisplay(BuildObserver, contextlib.AbstractContextManager):
     def preparing(self, work: str) -> None:
         say(work)
 
+    def resuming(self, task: str, units: int, outdated_by: Sequence[str]) -> None:
+        work = f"{units:,} finished unit{'s' * (units > 1)} of an interrupted build"
+        if outdated_by:
+            say(f"{task}: not reusing {work}, because {outdated_by[0]}")
+        else:
+            say(f"{task}: reusing {work}")
+
     def progressed(self, input_bytes: int) -> None:
         now = time.monotonic()
         if not input_bytes:

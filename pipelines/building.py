@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,8 +14,15 @@ from seqmill.building.freshness import Verdict, bring_up_to_date, judge
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan, plan_task
 from seqmill.building.staging import clear_staging, new_job, store_vocabularies
+from seqmill.building.uses import outdated_work
 from seqmill.cache.layout import Layout
-from seqmill.cache.lock import CLUSTER_LEASE_SECONDS, LOCAL_LEASE_SECONDS, Lock, locked
+from seqmill.cache.lock import (
+    CLUSTER_LEASE_SECONDS,
+    LOCAL_LEASE_SECONDS,
+    JobLeftRunning,
+    Lock,
+    locked,
+)
 from seqmill.cache.mixtures import forget_mixture, list_mixtures, record_mixtures
 from seqmill.cache.publishing import is_published
 from seqmill.errors import JobError
@@ -32,6 +40,9 @@ class BuildObserver:
 
     def planned(self, verdicts: Sequence[Verdict]) -> None:
         """Before any work."""
+
+    def resuming(self, task: str, units: int, outdated_by: Sequence[str]) -> None:
+        """When an interrupted build has left finished units. They are reused unless outdated."""
 
     def progressed(self, input_bytes: int) -> None:
         """Several times a second during a local job, with the input tokenized so far."""
@@ -99,7 +110,7 @@ def build(
         return BuildResult([], _up_to_date(judge_all()), {})
 
     lease_seconds = LOCAL_LEASE_SECONDS if runner.is_local else CLUSTER_LEASE_SECONDS
-    with locked(layout, lease_seconds=lease_seconds) as lock:
+    with locked(layout, lease_seconds=lease_seconds, job_name=runner.job_name) as lock:
         verdicts = judge_all()
         _record_all_but_data(layout, spec, verdicts)
         spills = LocalBlockStore.of(layout)
@@ -123,6 +134,7 @@ def build(
             spared -= own
             # --force is for changes that seqmill cannot see, so it trusts no earlier work.
             spills.clear(keep=spared if force else spared | own)
+            _review_earlier_work(job, observer)
             failed |= _run(job, runner, observer)
         spills.clear(keep=spared)
 
@@ -168,6 +180,16 @@ def _up_to_date(verdicts: Sequence[Verdict]) -> list[str]:
     return [verdict.plan.task.name for verdict in verdicts if not verdict.reasons]
 
 
+def _review_earlier_work(job: Job, observer: BuildObserver) -> None:
+    for task in () if job.is_on_cluster else job.plans:
+        store = job.blocks_of(task)
+        units, outdated_by = store.count_finished(), outdated_work(job, task)
+        if outdated_by:
+            storage.remove_folder(store.folder)
+        if units:
+            observer.resuming(task, units, outdated_by)
+
+
 def _construct(job: Job, pipeline: Any) -> None:
     from seqmill.transforms import CacheUnits, CutUnits
 
@@ -210,6 +232,7 @@ def _run(job: Job, runner: Runner, observer: BuildObserver) -> dict[str, str]:
             raise JobError(f"the runner ended without publishing {', '.join(missing)}.")
         return {}
     finally:
-        job.clean_up()
-        if not is_remote:  # on a store, another build may have taken over by now
-            clear_staging(job.layout)
+        if not isinstance(sys.exception(), JobLeftRunning):
+            job.clean_up()
+            if not job.lease:  # a lease can lapse, so another build may have taken over by now
+                clear_staging(job.layout)

@@ -1,6 +1,6 @@
 """Runs a pipeline on Beam's FnApiRunner, safely. All use of Beam's private parts is here.
 
-Left alone, that runner listens on every interface and hangs when a worker dies.
+Left alone, that runner opens ports that anyone can reach, and hangs when a worker dies.
 """
 
 import concurrent.futures
@@ -9,6 +9,8 @@ import functools
 import re
 import threading
 import types
+import urllib.parse
+import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -22,12 +24,13 @@ from apache_beam.transforms import environments
 from seqmill.errors import JobError
 from seqmill.pipelines.worker_pool import WorkerPool
 
-_LOOPBACK = "127.0.0.1"
 _POOL_URN = "seqmill:env:worker_pool:v1"
 _STREAM_THREADS = ("beam_control_read", "read_grpc_client_inputs", "read_state")
 _WATCH_SECONDS = 0.2
 _WIND_DOWN_SECONDS = 5
 _IO_ERROR = re.compile(r"^\w*Error: (\[Errno \d+\].*?)(?: \[while running .*)?$", re.MULTILINE)
+
+_this_thread = threading.local()
 
 
 def run_locally(
@@ -47,6 +50,7 @@ def run_locally(
     outcome: concurrent.futures.Future[None] = concurrent.futures.Future()
 
     def run() -> None:
+        _this_thread.pool = pool
         try:
             pipeline.run().wait_until_finish()
             outcome.set_result(None)
@@ -104,8 +108,8 @@ class _PoolWorker(worker_handlers.GrpcWorkerHandler):
         self._pool, siblings = self.pools[int(payload)]
         siblings.append(self)
 
-    def host_from_worker(self) -> str:
-        return _LOOPBACK
+    def port_from_worker(self, port: str) -> str:
+        return port  # a whole address, from `_private_server`
 
     def start_worker(self) -> None:
         self._pool.start_worker(self.worker_id, self.control_address)
@@ -131,10 +135,13 @@ def _ignore_broken_streams() -> None:
     threading.excepthook = hook
 
 
-def _loopback_server(*args: Any, **kwargs: Any) -> grpc.Server:
+def _private_server(*args: Any, **kwargs: Any) -> grpc.Server:
+    """For a pool's job, a server on a Unix socket instead of a port. It takes code to run."""
     server = grpc.server(*args, **kwargs)
-    add_port = server.add_insecure_port
-    server.add_insecure_port = lambda _: add_port(f"{_LOOPBACK}:0")
+    if pool := getattr(_this_thread, "pool", None):
+        path = urllib.parse.quote(f"{pool.socket_folder}/{uuid.uuid4().hex[:8]}")
+        server.add_insecure_port(address := f"unix:{path}")
+        server.add_insecure_port = lambda _: address
     return server
 
 
@@ -143,13 +150,11 @@ def _serving(pool: WorkerPool, outcome: concurrent.futures.Future) -> Iterator[N
     _ignore_broken_streams()
     handlers: list[_PoolWorker] = []
     _PoolWorker.pools[id(pool)] = pool, handlers
-    worker_handlers.grpc = types.SimpleNamespace(**vars(grpc) | {"server": _loopback_server})
+    worker_handlers.grpc = types.SimpleNamespace(**vars(grpc) | {"server": _private_server})
     try:
         yield
     finally:
-        del _PoolWorker.pools[id(pool)]  # from here on, no server is opened for this pool
-        if not _PoolWorker.pools and handlers:
-            worker_handlers.grpc = grpc
+        del _PoolWorker.pools[id(pool)]
         for handler in handlers:
             # Frees the runner's thread, if it still waits for a worker.
             with contextlib.suppress(RuntimeError):

@@ -2,23 +2,22 @@
 
 import contextlib
 import re
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import (
-    GoogleCloudOptions,
     PipelineOptions,
     SetupOptions,
     WorkerOptions,
 )
 
 from seqmill.errors import JobError, SeqmillError, SpecError
+from seqmill.pipelines.dataflow_runner import DataflowJob, check_staging
 from seqmill.pipelines.own_wheel import write_wheel
+from seqmill.pipelines.runners import Runner
 
-_CONSOLE = "https://console.cloud.google.com/dataflow/jobs"
 # From most runners a worker's exception arrives as the text of its traceback.
 _OWN_ERROR = re.compile(
     r"^seqmill\.[\w.]+: (.*?)(?: \[while running |\Z)", re.MULTILINE | re.DOTALL
@@ -26,8 +25,9 @@ _OWN_ERROR = re.compile(
 
 
 def run_remotely(
-    construct: Callable[[beam.Pipeline], Any], options: PipelineOptions, name: str, *, wait: bool
+    construct: Callable[[beam.Pipeline], Any], options: PipelineOptions, runner: Runner
 ) -> None:
+    name = runner.name
     with tempfile.TemporaryDirectory(prefix="seqmill-") as scratch:
         if name == "dataflow":
             _ship_seqmill(options, scratch)
@@ -37,15 +37,19 @@ def run_remotely(
             raise SpecError(f"Beam cannot use these options: {error}") from None
         construct(pipeline)
         with _reported(f"the job could not be submitted to the {name} runner"):
+            if name == "dataflow" and not runner.is_dry:
+                check_staging(options)
             result = pipeline.run()
-    if not wait:
+    if not runner.waits:
         return
-    if name == "dataflow":
-        cloud = options.view_as(GoogleCloudOptions)
-        link = f"{_CONSOLE}/{cloud.region}/{result.job_id()}?project={cloud.project}"
-        print(f"Follow the job at {link}", file=sys.stderr)
-    with contextlib.closing(result.client) if name == "dask" else contextlib.nullcontext():
-        _await(result)
+    with _reported("the job failed"):
+        if name == "dataflow":
+            state = DataflowJob(result, options).wait_until_finish()
+        else:
+            with contextlib.closing(result.client) if name == "dask" else contextlib.nullcontext():
+                state = _await(result)
+    if state != "DONE":
+        raise JobError(f"the job ended in the state {state}.")
 
 
 def _ship_seqmill(options: PipelineOptions, folder: str) -> None:
@@ -55,15 +59,12 @@ def _ship_seqmill(options: PipelineOptions, folder: str) -> None:
         setup.extra_packages = [write_wheel(folder), *(setup.extra_packages or [])]
 
 
-def _await(result: Any) -> None:
+def _await(result: Any) -> str:
     try:
-        with _reported("the job failed"):
-            state = result.wait_until_finish()
+        return result.wait_until_finish()
     except KeyboardInterrupt:
         result.cancel()  # or it would run on, and be paid for
         raise
-    if state != "DONE":
-        raise JobError(f"the job ended in the state {state}.")
 
 
 @contextlib.contextmanager

@@ -64,6 +64,13 @@ class Runner:
         """Whether Beam's `--dry_run` has the pipeline translated and never run."""
         return self.name == "dataflow" and bool(self.flag("--dry_run"))
 
+    @property
+    def job_name(self) -> str:
+        """In full, for a job that a template's launcher leaves to Dataflow. Otherwise empty."""
+        return (
+            "" if self.waits else "/".join(map(self.flag, ("--project", "--region", "--job_name")))
+        )
+
     def flag(self, name: str) -> str:
         """The value of one of Beam's options, or an empty string."""
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -98,7 +105,7 @@ class Runner:
             else:
                 from seqmill.pipelines.remote_runner import run_remotely
 
-                run_remotely(construct, self._options(), self.name, wait=self.waits)
+                run_remotely(construct, self._options(), self)
 
     def _local_workers(self, input_bytes: int) -> int:
         asked = self.flag("--direct_num_workers")

@@ -9,12 +9,15 @@ import gc
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 
 _POLL_SECONDS = 0.05
+_LONGEST_TMPDIR = 60
 _WORKER_ENVIRONMENT = {
     # Workers are the parallelism; threads within each would only fight over the cores.
     "OMP_NUM_THREADS": "1",
@@ -24,7 +27,6 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-    "no_grpc_proxy": "127.0.0.1",
 }
 
 
@@ -33,8 +35,17 @@ class WorkerPool:
 
     def __init__(self) -> None:
         self.is_needed = True  # until the job has no more work, after which workers may exit
+        # Only this user can enter it. The path of a socket may have about 100 bytes.
+        is_short = len(os.fsencode(tempfile.gettempdir())) < _LONGEST_TMPDIR
+        self.socket_folder = tempfile.mkdtemp(prefix="seqmill-", dir=None if is_short else "/tmp")
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            [
+                sys.executable,
+                "-P",
+                "-c",
+                f"from {__name__} import serve; serve()",
+                self.socket_folder,
+            ],
             stdin=subprocess.PIPE,
             env=_WORKER_ENVIRONMENT | os.environ,
             start_new_session=True,  # Ctrl-C is for the launcher alone
@@ -62,6 +73,7 @@ class WorkerPool:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        shutil.rmtree(self.socket_folder, ignore_errors=True)
 
 
 def _requests() -> Iterator[list]:
@@ -102,4 +114,5 @@ def serve() -> None:
                     signal.pause()  # to the pool, a worker that exits has died
                 finally:
                     os._exit(1)
+    shutil.rmtree(sys.argv[1], ignore_errors=True)  # the launcher may have been killed
     os.killpg(0, signal.SIGKILL)

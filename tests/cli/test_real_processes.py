@@ -1,6 +1,5 @@
 """Builds in processes of their own, which are watched, interrupted and killed."""
 
-import ipaddress
 import os
 import resource
 import signal
@@ -96,21 +95,19 @@ def has_ended(process):
         return True
 
 
-def test_ports_are_on_loopback_and_a_killed_worker_ends_the_build(start, project):
+def test_only_the_user_can_reach_the_workers_and_a_killed_worker_ends_the_build(start, project):
     process, worker, children = start_and_hold(start, project)
-    listening = [
-        ipaddress.ip_address(connection.laddr.ip)
-        for each in [psutil.Process(process.pid), *children]
-        for connection in each.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    ]
-    assert listening
-    assert all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in listening)
+    processes = [psutil.Process(process.pid), *children]
+    assert not [port for each in processes for port in each.net_connections("inet")]
+    sockets = [each.laddr for each in processes[0].net_connections("unix") if each.laddr]
+    (folder,) = {os.path.dirname(path) for path in sockets}
+    assert (os.stat(folder).st_uid, os.stat(folder).st_mode & 0o777) == (os.getuid(), 0o700)
 
     os.kill(worker, signal.SIGKILL)
     output, _ = process.communicate(timeout=30)
     assert (process.returncode, "Traceback" in output) == (1, False), output
     assert "error: a worker process died" in output
+    assert not os.path.exists(folder)
     wait_for(lambda: all(map(has_ended, children)), 30)
 
 
@@ -168,7 +165,7 @@ def test_a_disk_that_takes_no_more_ends_the_build_and_keeps_the_old_cache(start,
     process = start("--workers", workers, "--seed", "1", preexec_fn=limit_file_size)
     output, _ = process.communicate(timeout=120)
     assert (process.returncode, "Traceback" in output) == (1, False), output
-    assert "error: [Errno 27] File too large" in output
+    assert f"error: [Errno 27] File too large for {project}/cache. Raise `ulimit -f`" in output
     assert shard_bytes(project / "cache") == before
 
 

@@ -47,6 +47,10 @@ class BlockStore:
     def recall(self, unit: str) -> FinishedUnit | None:
         return None
 
+    def count_finished(self) -> int:
+        """How many units are remembered."""
+        return 0
+
     def note_progress(self, input_bytes: int) -> None:
         """Counts input as processed. A cluster shows its own counters instead."""
 
@@ -87,9 +91,12 @@ class LocalBlockStore(BlockStore):
         is_whole = all(file.path.startswith(self.folder) and file.is_intact() for file in files)
         return found if is_whole else None
 
+    def count_finished(self) -> int:
+        return sum(entry.name.endswith(".report") for entry in self._entries())
+
     def note_progress(self, input_bytes: int) -> None:
         os.makedirs(self.folder, exist_ok=True)
-        with open(self._progress_file, "a") as file:
+        with storage.naming_full_disk(self.folder), open(self._progress_file, "a") as file:
             file.write(f"{input_bytes}\n")
 
     def progress(self) -> int:

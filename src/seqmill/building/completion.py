@@ -8,6 +8,7 @@ from seqmill.building.inputs import check_unchanged, fingerprint, record_inputs
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan
 from seqmill.building.reports import SplitReport
+from seqmill.building.uses import gather_uses
 from seqmill.building.writing import WrittenShard
 from seqmill.cache.layout import index_name, shard_name
 from seqmill.cache.manifest import FileEntry, Manifest, SplitInfo
@@ -31,7 +32,7 @@ def finish_task(job: Job, task: str, results: Iterable[SplitReport | WrittenShar
     with failing_task(job, task) as failure:
         plan = job.plans[task]
         splits = {name: _split_info(plan, reports[name], written) for name in plan.splits}
-        inputs = record_inputs(plan)
+        inputs = record_inputs(plan, gather_uses(job, task))
         check_unchanged(plan)  # after hashing, so that the hashes are of what was read
         files = metadata_files(plan.task.fields, splits)
         for step in plan.task.preprocessors:

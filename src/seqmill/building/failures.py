@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from seqmill.building.inputs import check_unchanged
 from seqmill.building.job import Job
 from seqmill.building.unit_runner import located_errors
+from seqmill.building.uses import recording_uses
 from seqmill.errors import SeqmillError
 from seqmill.sources.base import Split
 
@@ -39,7 +40,11 @@ def failing_task(job: Job, task: str) -> Iterator[Failure]:
 @contextlib.contextmanager
 def failing_split(job: Job, task: str, split: Split) -> Iterator[Failure]:
     """As `failing_task`, for work on a split's records: the message names the file and line."""
-    with failing_task(job, task) as failure, located_errors(job.plans[task].task, split):
+    with (
+        failing_task(job, task) as failure,
+        located_errors(job.plans[task].task, split),
+        recording_uses(job, task),
+    ):
         yield failure
 
 

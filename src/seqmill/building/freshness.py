@@ -9,6 +9,7 @@ import msgspec
 from seqmill import storage
 from seqmill.building.inputs import content_changes, fingerprint, quick_changes, record_inputs
 from seqmill.building.plan import TaskPlan
+from seqmill.building.used_files import compare_uses
 from seqmill.cache.layout import MANIFEST, PUBLISHING, Layout, file_sizes
 from seqmill.cache.manifest import Inputs, Manifest, NewerFormatError
 from seqmill.cache.publishing import own_files
@@ -38,8 +39,9 @@ def compare(
         or damage()
     ):
         return reasons, inputs
-    now = record_inputs(plan, inputs)
-    return list(content_changes(inputs, now)), now
+    reasons, uses = compare_uses(plan.code, inputs.uses)
+    now = inputs if reasons else record_inputs(plan, uses, inputs)
+    return reasons or list(content_changes(inputs, now)), now
 
 
 def judge(layout: Layout, plan: TaskPlan, *, force: bool = False) -> Verdict:

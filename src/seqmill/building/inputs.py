@@ -4,19 +4,16 @@ import concurrent.futures
 import os
 from collections.abc import Iterator, Sequence
 
-import xxhash
-
 from seqmill import storage
 from seqmill.building.plan import OPENED_BY_STEPS, TaskPlan, list_opened
-from seqmill.cache.manifest import InputFile, Inputs
+from seqmill.cache.manifest import InputFile, Inputs, Uses
 from seqmill.errors import DataError, SpecError
 from seqmill.hashing import digest_of
 
-_CHUNK_BYTES = 1 << 20
 _WORTH_THREADS_BYTES = 8 << 20
 
 
-def record_inputs(plan: TaskPlan, earlier: Inputs | None = None) -> Inputs:
+def record_inputs(plan: TaskPlan, uses: Uses, earlier: Inputs | None = None) -> Inputs:
     """The inputs as they are now. A file with the size and stamp it had `earlier` is not read."""
     hashes = {
         (file.name, file.size, file.stamp): file.content_hash
@@ -26,7 +23,9 @@ def record_inputs(plan: TaskPlan, earlier: Inputs | None = None) -> Inputs:
 
     def record(file: storage.File) -> InputFile:
         quick = (_name(file), file.size, file.stamp)
-        return InputFile(*quick, hashes[quick] if quick in hashes else _content_hash(file.path))
+        return InputFile(
+            *quick, hashes[quick] if quick in hashes else storage.content_hash(file.path)
+        )
 
     distinct = list({file for files in plan.inputs.values() for file in files})
     is_large = sum(file.size for file in distinct) > _WORTH_THREADS_BYTES * len(distinct)
@@ -35,12 +34,15 @@ def record_inputs(plan: TaskPlan, earlier: Inputs | None = None) -> Inputs:
             zip(distinct, (pool.map if is_large else map)(record, distinct), strict=True)
         )
     files = {split: [recorded[file] for file in each] for split, each in plan.inputs.items()}
-    return Inputs(files, plan.libraries)
+    return Inputs(files, plan.libraries, uses)
 
 
 def fingerprint(plan: TaskPlan, inputs: Inputs) -> str:
     contents = {split: list(map(_content, files)) for split, files in inputs.files.items()}
-    return digest_of([plan.definition, contents, inputs.libraries])
+    parts = [plan.definition, contents, inputs.libraries]
+    if (uses := inputs.uses) and uses != Uses():
+        parts += [uses.libraries, uses.variables, [each.content for each in uses.files.values()]]
+    return digest_of(parts)
 
 
 def quick_changes(plan: TaskPlan, old: Inputs) -> Iterator[str]:
@@ -96,13 +98,3 @@ def _name(file: storage.File) -> str:
 
 def _content(file: InputFile) -> tuple[str, int, str]:
     return file.name, file.size, file.content_hash or file.stamp
-
-
-def _content_hash(path: str) -> str | None:
-    if not storage.is_local(path):
-        return None
-    content_hash = xxhash.xxh3_128()
-    with storage.open_input(path) as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            content_hash.update(chunk)
-    return content_hash.hexdigest()

@@ -13,8 +13,9 @@ from seqmill.cache.manifest import FeatureInfo
 from seqmill.errors import SpecError, naming
 from seqmill.hashing import digest_of
 from seqmill.sources.base import Split
-from seqmill.spec.definition import define, describe_features
+from seqmill.spec.definition import define, describe_features, survey
 from seqmill.spec.task import Task
+from seqmill.user_code.survey import CodeSurvey
 
 SHARD_BYTES = 256 << 20
 # Two shuffle rounds reach this many shards. By default, a larger split gets larger shards instead.
@@ -41,6 +42,7 @@ class TaskPlan:
     features: dict[str, FeatureInfo]
     splits: dict[str, SplitPlan]
     opened: list[storage.File]
+    code: CodeSurvey = dataclasses.field(default_factory=CodeSurvey)
 
     @property
     def size(self) -> int:
@@ -60,7 +62,8 @@ class TaskPlan:
     @functools.cached_property
     def work_id(self) -> str:
         """Equal in two builds only if one may take over the other's finished units."""
-        return digest_of([self.task.name, self.definition, self.inputs, self.libraries])[:32]
+        used = self.libraries, self.code.libraries, self.code.variables
+        return digest_of([self.task.name, self.definition, self.inputs, used])[:32]
 
 
 def plan_task(task: Task, seed: int) -> TaskPlan:
@@ -69,7 +72,7 @@ def plan_task(task: Task, seed: int) -> TaskPlan:
         for step in task.token_preprocessors:
             step.check_features(features)
         splits = {name: plan_split(task, name) for name in task.splits}
-        return TaskPlan(task, define(task, seed), features, splits, list_opened(task))
+        return TaskPlan(task, define(task, seed), features, splits, list_opened(task), survey(task))
 
 
 def list_opened(task: Task) -> list[storage.File]:

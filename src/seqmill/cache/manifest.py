@@ -107,9 +107,25 @@ class InputFile(Struct, frozen=True):
     content_hash: str | None = None  # of local files; a store's stamp is a checksum already
 
 
+class UsedFile(Struct, frozen=True):
+    stamp: str
+    content: str | None  # a hash; None if the code looked for the file and it was not there
+
+
+class Uses(Struct, frozen=True, omit_defaults=True):
+    """What the user's code used beside the task's input files."""
+
+    libraries: dict[str, str] = {}  # versions, by module
+    variables: dict[str, str] = {}  # hashes of environment variables
+    files: dict[str, UsedFile] = {}  # by path; a folder that was listed ends with a slash
+    folder: str = ""  # where the code lay, so that its files are found after a move
+    on_cluster: bool = False
+
+
 class Inputs(Struct, frozen=True):
     files: dict[str, list[InputFile]]  # by split; under "" the files that steps open
     libraries: dict[str, str]
+    uses: Uses | None = None  # 0.1.0 did not record them
 
 
 class FileEntry(Struct, frozen=True):

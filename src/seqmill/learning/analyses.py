@@ -13,6 +13,7 @@ from seqmill.building.inputs import record_inputs
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan
 from seqmill.building.reports import UnitReport
+from seqmill.building.uses import gather_uses
 from seqmill.cache.layout import Layout
 from seqmill.cache.manifest import Inputs, RelativePath
 from seqmill.columns.batch import Batch
@@ -111,7 +112,7 @@ def save_analysis(
 ) -> str | None:
     """Moves what TFT has written into the cache, or returns why the analysis failed."""
     with failing_alone(job, analysis_title(task)) as failure:
-        inputs = record_inputs(job.plans[task])
+        inputs = record_inputs(job.plans[task], gather_uses(job, task))
         check_pass(job, task, reports)  # after hashing, so that the hashes are of what was read
         earlier, files = _read_record(layout, task), read_folder(written)
         for name, content in files.items():

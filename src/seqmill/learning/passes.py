@@ -8,6 +8,7 @@ from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan, list_opened, plan_split
 from seqmill.building.reports import UnitReport, report_split
 from seqmill.errors import DataError, SpecError, naming
+from seqmill.spec.definition import survey
 from seqmill.spec.task import Task
 
 TRAIN = "train"
@@ -19,7 +20,7 @@ def plan_pass(task: Task, definition: dict[str, Any] | None = None) -> TaskPlan:
         if TRAIN not in task.splits:
             raise SpecError(f"it has no {TRAIN} split to learn from. Add one to its source.")
         splits = {TRAIN: plan_split(task, TRAIN)}
-        return TaskPlan(task, definition or {}, {}, splits, list_opened(task))
+        return TaskPlan(task, definition or {}, {}, splits, list_opened(task), survey(task))
 
 
 def check_pass(job: Job, task: str, reports: Iterable[UnitReport]) -> None:

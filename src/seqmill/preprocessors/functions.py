@@ -13,7 +13,7 @@ from seqmill.columns.batch import Batch, Column, columns_of
 from seqmill.columns.ledger import Ledger
 from seqmill.columns.nested import with_paths
 from seqmill.columns.spellings import alike_in_all_spellings
-from seqmill.errors import RecordError, SpecError
+from seqmill.errors import DataError, RecordError, SpecError
 from seqmill.hashing import mix
 from seqmill.options import Location, OneOrMore, options
 from seqmill.preprocessors.base import Preprocessor
@@ -25,6 +25,7 @@ from seqmill.user_code.loading import (
     describe_exception,
     function_name,
 )
+from seqmill.user_code.memory import CarriesOver, MemoryCheck
 
 T = TypeVar("T")
 
@@ -93,7 +94,25 @@ class FunctionStep(Preprocessor):
         batch = with_paths(batch, self.columns)
         return batch.with_columns({name: batch.column(name) for name in self.columns})
 
+    @functools.cached_property
+    def _memory_check(self) -> MemoryCheck:
+        return MemoryCheck(self._bound)
+
     def _results(self, batch: Batch, salt: int, convert: Callable[[Any], T]) -> list[T]:
+        def call(rows: list[int] | None) -> list[T]:
+            return self._call_on(batch.take(np.array(rows)) if rows else batch, salt, convert)
+
+        try:
+            return self._memory_check.results(call)
+        except CarriesOver as variable:
+            raise DataError(
+                f"function {self.name} changes `{variable}` from one example to the next. Each "
+                "worker has its own copy, so the result would depend on how the work is divided.\n"
+                "To drop repeated examples, set `deduplicate: exact` on the task. Otherwise make "
+                "the function treat each example by itself."
+            ) from None
+
+    def _call_on(self, batch: Batch, salt: int, convert: Callable[[Any], T]) -> list[T]:
         """Calls the function on each example, and converts each result before the next call."""
         examples, function = self._shown(batch).examples(), self._bound
         if np.any(np.diff(batch.offsets) == 0):  # the examples of one record share its objects

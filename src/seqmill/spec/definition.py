@@ -14,9 +14,10 @@ from seqmill.cache.manifest import FeatureInfo, Inputs, Manifest, SplitInfo
 from seqmill.errors import CacheError, SpecError
 from seqmill.options import Location
 from seqmill.spec.task import Feature, Task
-from seqmill.user_code.identity import describe_arguments, describe_code
+from seqmill.user_code.identity import describe_arguments, describe_code, survey_code
 from seqmill.user_code.ownership import is_built_in
 from seqmill.user_code.stable_names import is_default
+from seqmill.user_code.survey import CodeSurvey
 from seqmill.vocabularies import Vocabulary
 from seqmill.vocabularies.stored import describe_vocabulary
 
@@ -30,6 +31,13 @@ def define(task: Task, seed: int) -> dict[str, Any]:
     definition = _options_of(task)
     definition |= {"output_features": _describe(task.stored_features), "seed": seed}
     return msgspec.json.decode(msgspec.json.encode(definition))
+
+
+def survey(task: Task) -> CodeSurvey:
+    """Of the user's code that decides what the task stores."""
+    # Only their classes, since a vocabulary may not have been trained yet.
+    vocabularies = [type(each.vocabulary) for each in task.stored_features.values()]
+    return survey_code(lambda: _describe([task.source, task.preprocessors, vocabularies]))
 
 
 def differences(old: Any, new: Any, path: str = "", *, of_paths: bool = True) -> Iterator[str]:

@@ -2,8 +2,10 @@
 
 from seqmill.storage.files import (
     UNFINISHED_SUFFIX,
+    content_hash,
     create,
     in_parallel,
+    naming_full_disk,
     open_input,
     put_in_place,
     read,
@@ -20,6 +22,7 @@ __all__ = [
     "UNFINISHED_SUFFIX",
     "File",
     "absolute",
+    "content_hash",
     "create",
     "exists",
     "glob",
@@ -27,6 +30,7 @@ __all__ = [
     "is_local",
     "join",
     "list_files",
+    "naming_full_disk",
     "open_input",
     "put_in_place",
     "read",

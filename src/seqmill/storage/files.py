@@ -3,14 +3,18 @@
 import concurrent.futures
 import contextlib
 import errno
+import hashlib
 import io
 import os
+import re
 import shutil
 import tempfile
 import typing
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, TypeVar
+
+import xxhash
 
 from seqmill.storage import object_stores
 from seqmill.storage.listing import stat
@@ -22,6 +26,11 @@ R = TypeVar("R")
 UNFINISHED_SUFFIX = ".seqmill-unfinished"
 
 _READ_AHEAD_BYTES = 256 << 10
+_NO_ROOM = {
+    errno.ENOSPC: "Free some space on that disk",
+    errno.EDQUOT: "Free some space there or raise your quota",
+    errno.EFBIG: "Raise `ulimit -f` or give the task more `shards`",
+}
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], *, remote: bool) -> list[R]:
@@ -79,6 +88,14 @@ def read(path: str) -> bytes:
         return file.read()
 
 
+def content_hash(path: str) -> str | None:
+    """Of a local file. A store's stamp is a checksum already."""
+    if not is_local(path):
+        return None
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
 def read_range(path: str, start: int, stop: int) -> bytes:
     """Exactly these bytes. Raises EOFError if the file ends before `stop`."""
     if start == stop:
@@ -99,24 +116,43 @@ def create(path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
     """Writes a file that appears whole or not at all; if `durable`, also after a power cut."""
     if not is_local(path):
         # Uploaded once it is whole, so that a failure leaves no unfinished upload to pay for.
-        with tempfile.NamedTemporaryFile(prefix="seqmill-") as waiting:
+        with (
+            naming_full_disk(tempfile.gettempdir()),
+            tempfile.NamedTemporaryFile(prefix="seqmill-") as waiting,
+        ):
             yield typing.cast(BinaryIO, waiting)
             waiting.flush()
             object_stores.upload(waiting.name, path)
         return
     folder = os.path.dirname(path)
-    os.makedirs(folder, exist_ok=True)
     unfinished = join(folder, f".{uuid.uuid4().hex}{UNFINISHED_SUFFIX}")
     try:
-        with open(unfinished, "wb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(unfinished, path)
+        with naming_full_disk(folder):
+            os.makedirs(folder, exist_ok=True)
+            with open(unfinished, "wb") as file:
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            os.replace(unfinished, path)
     except BaseException:
         remove(unfinished)
         raise
+
+
+@contextlib.contextmanager
+def naming_full_disk(folder: str) -> Iterator[None]:
+    """The system does not say which disk a failed write was for."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM or error.strerror != os.strerror(error.errno):
+            raise  # another failure, or one that has been explained
+        shown = re.sub(r"/_seqmill/.*", "", folder)  # the cache, and not a folder that is soon gone
+        remedy = _NO_ROOM[error.errno]
+        if shown.startswith(tempfile.gettempdir()) and shown == folder:
+            remedy += ", or set TMPDIR to another folder"
+        raise OSError(error.errno, f"{error.strerror} for {shown}. {remedy}.") from None
 
 
 def release_written(file: BinaryIO) -> None:

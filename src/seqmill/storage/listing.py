@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import glob as local_glob
 import os
 import re
@@ -12,6 +13,7 @@ from seqmill.errors import SpecError
 from seqmill.storage import object_stores
 from seqmill.storage.paths import absolute, is_local, join
 
+_MOUNTS = "/proc/self/mountinfo"
 _FIXED_FOLDERS = re.compile(r"(?:[^*?[]|\[[*?[]\])*/")
 
 
@@ -39,7 +41,19 @@ def stat(path: str) -> File | None:
     if file_modes.S_ISDIR(status.st_mode):
         return None
     # The change time and inode also move under tools that restore the modification time.
-    return File(path, status.st_size, f"{status.st_mtime_ns}/{status.st_ctime_ns}/{status.st_ino}")
+    inode = 0 if _is_fuse(status.st_dev) else status.st_ino
+    return File(path, status.st_size, f"{status.st_mtime_ns}/{status.st_ctime_ns}/{inode}")
+
+
+@functools.cache
+def _is_fuse(device: int) -> bool:
+    """gcsfuse and its like make up inode numbers, which differ from one machine to the next."""
+    mount = rf"^\S+ \S+ {os.major(device)}:{os.minor(device)} .* - fuse"
+    try:
+        with open(_MOUNTS, errors="replace") as mounts:
+            return any(re.match(mount, line) for line in mounts)
+    except OSError:  # only Linux has that list
+        return False
 
 
 def exists(path: str) -> bool:

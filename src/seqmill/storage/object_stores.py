@@ -18,6 +18,7 @@ from fsspec.utils import glob_translate
 
 from seqmill.errors import SpecError
 from seqmill.installation import how_to_install
+from seqmill.storage import s3_copy
 
 Info: TypeAlias = dict[str, Any]
 
@@ -199,7 +200,10 @@ def upload(local_file: str, path: str) -> None:
 
 def copy(source: str, path: str) -> None:
     with _store(source) as store:
-        store.cp_file(source, path)
+        if path.partition("://")[0] in _AMAZON:
+            s3_copy.copy(store, source, path)
+        else:
+            store.cp_file(source, path)
 
 
 def remove(path: str) -> None:

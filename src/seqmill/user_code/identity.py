@@ -4,6 +4,7 @@ A function is its syntax tree, with the helpers and constants that it refers to.
 known by name only. Nothing depends on the process, or on the folder that the project is in.
 """
 
+import contextvars
 import dataclasses
 import functools
 import inspect
@@ -11,7 +12,7 @@ import logging
 import os
 import sys
 import types
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 from seqmill.hashing import digest, digest_of
@@ -28,11 +29,28 @@ from seqmill.user_code.references import (
     references,
 )
 from seqmill.user_code.stable_names import stable_name
+from seqmill.user_code.survey import CodeSurvey
 from seqmill.user_code.syntax import syntax_of
 
 _FRAMEWORKS = ("seqmill", "seqio", "tensorflow", "numpy", "pyarrow")
 _DEEPEST = 60
 _SHORT = 16  # hexadecimal digits of each digest, to keep manifests readable
+_LARGEST_SURVEYED = 1000  # a larger container is a word list or the like
+
+# During a survey, the user's functions and all the values that the walks have met.
+_met: contextvars.ContextVar[tuple[list[Any], list[Any]] | None] = contextvars.ContextVar(
+    "met", default=None
+)
+
+
+def survey_code(describe: Callable[[], object]) -> CodeSurvey:
+    """Surveys all the code that `describe` has described by this module."""
+    token = _met.set(met := ([], []))
+    try:
+        describe()
+    finally:
+        _met.reset(token)
+    return CodeSurvey.of(*met)
 
 
 def describe_code(value: Any) -> dict[str, Any]:
@@ -88,6 +106,10 @@ class _Walk:
         self.folder: str | None = None
 
     def describe(self, value: Any) -> Any:
+        if met := _met.get():
+            if type(value) in (set, frozenset, list, dict) and len(value) > _LARGEST_SURVEYED:
+                return None
+            met[1].append(value)
         match value:
             case logging.Logger():
                 return "logger"
@@ -117,6 +139,8 @@ class _Walk:
             self._depth -= 1
 
     def function(self, function: types.FunctionType) -> dict[str, Any]:
+        if met := _met.get():
+            met[0].append(function)
         outer_folder = self.folder
         self.folder = folder_of(function) or outer_folder
         parts = {"code": syntax_of(function.__code__)}
