@@ -5,18 +5,23 @@ Copy this file into your DAGs folder. It does not import seqmill, which needs it
 
 import dataclasses
 import datetime
+import hashlib
+import json
+import logging
 import os
 import subprocess
+import urllib.parse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import DAG, Asset, ObjectStoragePath, Param, chain, task
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 # A vocabulary may learn from a task that has an analysed step.
 JOBS = ("analyze", "vocabulary", "build", "verify")
 
 _BAD_SPEC = 2  # seqmill's exit status when another try cannot help
+_JOB_ID = "dataflow_job_id"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Local:
     """Runs the seqmill command on Airflow's worker."""
 
     command: str = "seqmill"
+    connection: str | None = None  # for Airflow's own look at the inputs and the cache
 
     def operator(self, job: str, spec: str, cache: str) -> Any:
         @task(task_id=job)
@@ -64,10 +70,6 @@ class Dataflow:
     connection: str = "google_cloud_default"
 
     def operator(self, job: str, spec: str, cache: str) -> Any:
-        from airflow.providers.google.cloud.operators.dataflow import (
-            DataflowStartFlexTemplateOperator,
-        )
-
         parameters = {
             "job": job,
             "spec": spec,
@@ -77,19 +79,74 @@ class Dataflow:
             "force": "{{ params.force | lower }}" if job == "build" else "false",
         }
         launch = {
-            "jobName": f"seqmill-{job}",
+            "jobName": _job_name(job, cache),
             "containerSpecGcsPath": self.template,
             "parameters": parameters,
             "environment": dict(self.environment),
         }
-        return DataflowStartFlexTemplateOperator(
+        return _launch_operator()(
             task_id=job,
             body={"launchParameter": launch},
             project_id=self.project,
             location=self.region,
             gcp_conn_id=self.connection,
             wait_until_finished=True,
+            deferrable=False,  # whatever `default_deferrable` says, since the two conflict
         )
+
+
+def _job_name(job: str, cache: str) -> str:
+    """The same for every try. A launch may then take over the lease of one that never started."""
+    return f"seqmill-{job}-{hashlib.sha256(cache.encode()).hexdigest()[:8]}"
+
+
+def _launch_operator() -> Any:
+    """Defined late, since a local DAG does not need Google's provider."""
+    from airflow.providers.google.cloud.hooks.dataflow import DataflowJobStatus
+    from airflow.providers.google.cloud.links.dataflow import DataflowJobLink
+    from airflow.providers.google.cloud.operators.dataflow import DataflowStartFlexTemplateOperator
+
+    class LaunchOrReattachOperator(DataflowStartFlexTemplateOperator):
+        """A retry waits for the job of the try before it, unless that job has failed."""
+
+        def execute(self, context: Any) -> None:
+            kept = context["task_state_store"]
+            place = {"project_id": self.project_id, "location": self.location}
+            if job_id := kept.get(_JOB_ID):
+                self.job = self.hook.get_job(job_id=job_id, **place)
+            if not self.job or self.job["currentState"] in DataflowJobStatus.FAILED_END_STATES:
+                self.job = self.hook.launch_job_with_flex_template(body=self.body, **place)
+                kept.set(_JOB_ID, job_id := self.job["id"])
+            DataflowJobLink.persist(
+                context=context, project_id=self.project_id, region=self.location, job_id=job_id
+            )
+            self.hook.wait_for_done(job_name=self.job.get("name"), job_id=job_id, **place)
+            kept.delete(_JOB_ID)  # so that clearing the task launches it again
+
+    return LaunchOrReattachOperator
+
+
+def _path(url: str, runner: Local | Dataflow) -> ObjectStoragePath:
+    """As in Airflow, `s3://CONNECTION@bucket/key` names a connection of its own."""
+    parts = urllib.parse.urlsplit(url)
+    schemes = ("gs",) if isinstance(runner, Dataflow) else ("gs", "s3")
+    is_runners = parts.scheme in schemes and "@" not in parts.netloc
+    return ObjectStoragePath(url, conn_id=runner.connection if is_runners else None)
+
+
+def _version_of(cache: ObjectStoragePath) -> str:
+    """Changes when a task is rebuilt, or when mixtures or read-time steps change."""
+    version = hashlib.sha256()
+    for name in sorted(cache.fs.find(cache.path)):
+        inside = name.removeprefix(cache.path.rstrip("/"))
+        if inside.startswith("/_seqmill/mixtures/"):
+            version.update(inside.encode() + cache.fs.cat_file(name))
+        elif inside.endswith("/manifest.json") and not inside.startswith("/_seqmill/"):
+            manifest = json.loads(cache.fs.cat_file(name))
+            # The rest of a manifest also changes when an input file is only touched.
+            parts = [manifest.get(key) for key in ("build_id", "features", "token_preprocessors")]
+            version.update(json.dumps([inside, parts]).encode())
+    return version.hexdigest()
 
 
 def seqmill_dag(
@@ -108,11 +165,22 @@ def seqmill_dag(
 
     @task.sensor(mode="reschedule", poke_interval=60, timeout=24 * 3600)
     def wait_for_inputs() -> bool:
-        return all(ObjectStoragePath(path).exists() for path in wait_for)
+        return all(_path(path, runner).exists() for path in wait_for)
 
-    @task(outlets=[Asset(name=dag_id, uri=cache)])
-    def announce() -> None:
-        """Its success is the Asset's event."""
+    asset = Asset(name=dag_id, uri=cache)
+
+    @task(inlets=[asset], outlets=[asset])
+    def announce(inlet_events: Any, outlet_events: Any) -> None:
+        """Compares with the last event, since an earlier run may have built and then failed."""
+        try:
+            version = _version_of(_path(cache, runner))
+        except (OSError, ValueError, ImportError) as error:
+            logging.getLogger(__name__).warning("Cannot tell whether %s changed: %s", cache, error)
+            return
+        last = inlet_events[asset].ascending(False).limit(1)
+        if any(event.extra.get("version") == version for event in last):
+            raise AirflowSkipException("The cache has not changed since it was last announced.")
+        outlet_events[asset].extra = {"version": version}
 
     params = {
         "only": Param(
@@ -139,9 +207,11 @@ def seqmill_dag(
 
 
 def _runner_from(settings: Mapping[str, str]) -> Local | Dataflow:
+    connection = settings.get("SEQMILL_CONNECTION")
     if template := settings.get("SEQMILL_TEMPLATE"):
-        return Dataflow(template, settings["SEQMILL_PROJECT"], settings["SEQMILL_REGION"])
-    return Local(settings.get("SEQMILL_COMMAND", "seqmill"))
+        place = settings["SEQMILL_PROJECT"], settings["SEQMILL_REGION"]
+        return Dataflow(template, *place, connection=connection or Dataflow.connection)
+    return Local(settings.get("SEQMILL_COMMAND", "seqmill"), connection)
 
 
 if "SEQMILL_SPEC" in os.environ:

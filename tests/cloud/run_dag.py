@@ -1,5 +1,6 @@
 """Runs the DAG once in Airflow's own environment, and writes down what came of it."""
 
+import datetime
 import json
 import os
 import sys
@@ -34,7 +35,8 @@ def main(params, outcome):
         "max_active_runs": dag.max_active_runs,
     }
     for task in dag.tasks:
-        task.retries = 0  # or a failure would take an hour
+        task.retries = int(os.environ.get("RETRIES", "0"))
+        task.retry_delay = datetime.timedelta(0)  # or a failure would take an hour
     run = dag.test(run_conf=json.loads(params))
     states = {task.task_id: task.state for task in run.get_task_instances()}
     result = described | {"state": run.state, "tasks": states, "events": asset_events()}

@@ -82,21 +82,39 @@ class Proxy(Server):
 
 
 class DataflowService(Server):
-    """Takes jobs and template launches. `run` gets the request, and says whether it succeeded."""
+    """Takes jobs and template launches. `run` gets the request, and says whether it succeeded.
 
-    def __init__(self, run):
+    `polls` are the answers to the first requests for a job's state: a state, or an HTTP status.
+    The job runs once they are used up.
+    """
+
+    def __init__(self, run, polls=(), messages=()):
         super().__init__(_Handler)
         self.url = f"http://localhost:{self.server_port}"  # Beam allows plain HTTP by this name
-        self.jobs, self._run = {}, run
+        self.jobs, self.polls, self.messages = {}, list(polls), list(messages)
+        self._run, self._requests = run, {}
 
     def answer(self, request):
         path = urllib.parse.urlsplit(request.path).path
         if request.command == "POST":
-            succeeded = self._run(json.loads(request.body))
-            state = "JOB_STATE_DONE" if succeeded else "JOB_STATE_FAILED"
-            job = {"id": uuid.uuid4().hex, "type": "JOB_TYPE_BATCH", "currentState": state}
-            self.jobs[job["id"]] = job = job | {"name": "seqmill"}
-            content = {"job": job} if path.endswith(":launch") else job
-        else:
-            content = self.jobs.get(path.rpartition("/")[2], {})
-        return Answer(200, json.dumps(content).encode(), {"Content-Type": "application/json"})
+            job = {"id": uuid.uuid4().hex, "type": "JOB_TYPE_BATCH", "name": "seqmill"}
+            self.jobs[job["id"]], self._requests[job["id"]] = job, json.loads(request.body)
+            return _json({"job": job} if path.endswith(":launch") else job)
+        if path.endswith("/messages"):
+            return _json({"jobMessages": self.messages})
+        job = self.jobs[path.rpartition("/")[2]]
+        if self.polls:
+            if isinstance(poll := self.polls.pop(0), int):
+                return _json({"error": {"code": poll, "message": "Not now"}}, poll)
+            return _json(job | {"currentState": f"JOB_STATE_{poll}"})
+        if request.command == "PUT":
+            self.polls = ["CANCELLING"]
+            job["currentState"] = "JOB_STATE_CANCELLED"
+        elif "currentState" not in job:
+            succeeded = self._run(self._requests[job["id"]])
+            job["currentState"] = "JOB_STATE_DONE" if succeeded else "JOB_STATE_FAILED"
+        return _json(job)
+
+
+def _json(content, status=200):
+    return Answer(status, json.dumps(content).encode(), {"Content-Type": "application/json"})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from seqmill import storage
+from seqmill import pipelines, storage
 from tests.cloud import run_staged
 from tests.cloud.projects import (
     REPOSITORY,
@@ -35,6 +35,7 @@ def environment_for(home):
         "AIRFLOW__CORE__DAGS_FOLDER": str(TEMPLATES / "airflow"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         "AIRFLOW_CONN_GOOGLE_CLOUD_DEFAULT": json.dumps(anonymous),
+        "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",  # or gcsfs asks Google about each bucket
         "SEQMILL_COMMAND": str(Path(sys.executable).with_name("seqmill")),
     }
 
@@ -71,7 +72,7 @@ def run_dag(empty_database, tmp_path):
     return run_dag
 
 
-def test_a_run_builds_the_cache_and_a_second_changes_nothing(
+def test_a_run_builds_the_cache_and_a_second_changes_and_announces_nothing(
     run_dag, tmp_path, vocabulary, expected
 ):
     spec, cache = write_project(tmp_path / "my project", vocabulary), tmp_path / "cache"
@@ -86,9 +87,13 @@ def test_a_run_builds_the_cache_and_a_second_changes_nothing(
     before = storage.list_files(str(cache), recursive=True)
     # To seqmill this is a regular expression that matches `plain`.
     second = run_dag(spec, cache, {"only": ["plain|$(touch${IFS}ran)"]})
-    assert second["state"] == "success", second["log"]
+    assert (second["state"], second["events"]) == ("success", [str(cache)]), second["log"]
+    assert second["tasks"]["announce"] == "skipped"
     assert storage.list_files(str(cache), recursive=True) == before
     assert not (tmp_path / "ran").exists()
+
+    pipelines.build(spec, cache, seed=1)  # as by a run that failed before it could announce
+    assert run_dag(spec, cache, {"seed": 1})["events"] == [str(cache)] * 2
 
 
 def test_bad_data_fails_the_run_and_emits_no_asset(run_dag, tmp_path, vocabulary):
@@ -98,7 +103,9 @@ def test_bad_data_fails_the_run_and_emits_no_asset(run_dag, tmp_path, vocabulary
     assert "packed.tsv.gz line 601" in run["log"]
 
 
-def test_the_dataflow_operator_launches_the_template(run_dag, gs, vocabulary, expected):
+def test_the_dataflow_operator_launches_the_template_and_a_retry_reattaches(
+    run_dag, gs, vocabulary, expected
+):
     from google.cloud.dataflow_v1beta3 import LaunchFlexTemplateRequest
 
     spec, cache = write_project(f"{gs.root}/project", vocabulary), f"{gs.root}/cache"
@@ -112,18 +119,28 @@ def test_the_dataflow_operator_launches_the_template(run_dag, gs, vocabulary, ex
         run_staged.run(staged_pipeline(folder))
         return True
 
-    with DataflowService(launch) as service:
+    storage.write(f"{gs.root}/_SUCCESS", b"")
+    extra = {"is_anonymous": True, "gcs.endpoint": gs.proxy.url}
+    # Airflow's first try at the first job fails on a refused request, while the job runs on.
+    with DataflowService(launch, polls=[403, "RUNNING"]) as service:
         run = run_dag(
             spec,
             cache,
             {"only": ["plain", "pack.*"], "force": True},
             DATAFLOW_ENDPOINT=service.url,
+            RETRIES="1",
+            AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE="true",
+            STORAGE_EMULATOR_HOST=service.url,  # no store, so only the connection finds the files
+            AIRFLOW_CONN_MINE=json.dumps({"conn_type": "google_cloud_platform", "extra": extra}),
+            SEQMILL_CONNECTION="mine",
+            SEQMILL_WAIT_FOR=f"{gs.root}/_SUCCESS",
             SEQMILL_TEMPLATE=f"{gs.root}/seqmill.json",
             SEQMILL_PROJECT="test-project",
             SEQMILL_REGION="europe-west4",
         )
 
     assert (run["state"], run["events"]) == ("success", [cache]), run["log"]
+    assert len(service.jobs) == len(launches) and "Cannot tell" not in run["log"]
     assert {each.container_spec_gcs_path for each in launches} == {f"{gs.root}/seqmill.json"}
     shared = {"spec": spec, "cache": cache, "only": "plain pack.*", "seed": "0"}
     assert [dict(each.parameters) for each in launches] == [

@@ -72,7 +72,7 @@ def test_the_staged_job_builds_publishes_and_releases_the_cache(
 
     assert worker.returncode == 0, worker.stderr
     released = [line for line in gs.proxy.requests if re.match("DELETE .*/leases/", line)]
-    assert len(released) == 2  # the launcher's claim, and the heartbeat of the worker
+    assert len(released) == 3  # the launcher's claim and hold, and the heartbeat of the worker
     assert data_in(cache) == expected
     assert leftovers(cache) == []
     counters = json.loads(worker.stdout)

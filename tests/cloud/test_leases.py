@@ -1,4 +1,6 @@
 import concurrent.futures
+import errno
+import fcntl
 import threading
 import time
 
@@ -93,6 +95,38 @@ def test_a_holder_that_renews_during_a_takeover_keeps_the_newcomer_out(
     monkeypatch.setattr(storage, "remove", renew_first)
     with pytest.raises(seqmill.CacheError, match="another build"):
         Lease(Layout(memory), seconds=60).take()
+
+
+def test_a_queued_job_keeps_its_lease_until_a_worker_starts(memory, skip_ahead):
+    with locked(Layout(memory), job_name="first") as lock:
+        lock.handed_over = True
+    skip_ahead(6 * 3600)
+    with pytest.raises(seqmill.CacheError, match="waits in Dataflow's queue"):
+        Lease(Layout(memory), 60, "second").take()
+    lock.lease.check()  # a worker starts, and then crashes
+    skip_ahead(61)
+    Lease(Layout(memory), 60, "second").take()
+
+
+def test_a_launch_of_the_same_name_takes_over_from_a_job_that_never_started(memory, skip_ahead):
+    with locked(Layout(memory), job_name="first") as lock:
+        lock.handed_over = True
+    skip_ahead(61)
+    with locked(Layout(memory), job_name="first"):
+        pass
+    assert leftovers(memory) == []
+
+
+def test_a_mount_without_flock_is_locked_by_a_lease(tmp_path, vocabulary, expected, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    spec, cache = write_project(tmp_path, vocabulary), tmp_path / "cache"
+    with locked(Layout(str(cache))), pytest.raises(seqmill.CacheError, match="another build"):
+        pipelines.build(spec, cache)
+    pipelines.build(spec, cache)
+    assert (data_in(cache), leftovers(cache)) == (expected, [])
 
 
 def test_of_many_that_ask_at_once_one_holds_the_cache_at_a_time(memory):

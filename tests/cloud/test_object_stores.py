@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from seqmill import pipelines, storage
 from seqmill.cache.layout import Layout
 from seqmill.cache.lease import Lease
 from seqmill.cache.lock import locked
-from tests.cloud.projects import data_in, leftovers, names_in, numbered, write_project
+from tests.cloud.projects import REPOSITORY, data_in, leftovers, names_in, numbered, write_project
 from tests.cloud.stand_ins import Answer
 
 pytestmark = pytest.mark.full
@@ -224,3 +225,36 @@ def test_a_lease_lapses_by_the_clock_of_the_store(bucket):
     with locked(layout, patience=10), pytest.raises(seqmill.CacheError, match="no longer holds"):
         crashed.check()
     assert leftovers(layout.root) == []
+
+
+def test_s3_copies_in_one_request_what_s3fs_would_copy_in_parts(s3, monkeypatch):
+    monkeypatch.setattr("s3fs.core.MANAGED_COPY_THRESHOLD", 1)
+    storage.write(f"{s3.root}/a b+c", b"shard")
+    s3.proxy.requests.clear()
+    storage.put_in_place(f"{s3.root}/a b+c", f"{s3.root}/copy")
+    assert [line.split()[0] for line in s3.proxy.requests] == ["HEAD", "PUT"]
+    assert storage.read(f"{s3.root}/copy") == b"shard"
+
+
+def test_a_larger_copy_goes_in_parts_which_are_discarded_if_it_fails(s3, monkeypatch):
+    monkeypatch.setattr("seqmill.storage.s3_copy.ONE_REQUEST_BYTES", 1)
+    monkeypatch.setattr("seqmill.storage.s3_copy.PART_BYTES", 5 << 20)
+    storage.write(f"{s3.root}/shard", data := np.random.default_rng(0).bytes(6 << 20))
+    storage.put_in_place(f"{s3.root}/shard", f"{s3.root}/copy")
+    assert storage.read(f"{s3.root}/copy") == data
+
+    s3.proxy.spoil = lambda line, answer: Answer(403) if "partNumber=2" in line else answer
+    with pytest.raises(PermissionError):
+        storage.put_in_place(f"{s3.root}/shard", f"{s3.root}/failed")
+    assert driver(s3).list_multipart_uploads(s3.root.removeprefix("s3://")) == []
+
+
+def test_the_documented_requester_pays_setting_bills_that_project(gs, monkeypatch):
+    import fsspec
+
+    page = (REPOSITORY / "docs/object-stores.md").read_text()
+    setting = json.loads(re.search(r"FSSPEC_GS='(.*?)'", page)[1])
+    monkeypatch.setitem(fsspec.config.conf, "gs", setting)
+    storage.exists(f"{gs.root}/file")
+    assert gs.proxy.requests and all("userProject=my-project" in each for each in gs.proxy.requests)
+    assert not driver(gs).project  # one that differed from the login's would drop the credentials
