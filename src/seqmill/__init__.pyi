@@ -17,13 +17,16 @@ from .cache.rates import CountRate as CountRate
 from .cache.rates import rate_num_examples as rate_num_examples
 from .cache.rates import rate_num_tokens as rate_num_tokens
 from .cache.rates import rate_unsupervised as rate_unsupervised
+from .converters import CausalLMFeatureConverter as CausalLMFeatureConverter
 from .converters import DecoderFeatureConverter as DecoderFeatureConverter
 from .converters import EncDecFeatureConverter as EncDecFeatureConverter
 from .converters import EncoderFeatureConverter as EncoderFeatureConverter
 from .converters import FeatureConverter as FeatureConverter
 from .converters import LMFeatureConverter as LMFeatureConverter
 from .converters import PassThroughFeatureConverter as PassThroughFeatureConverter
+from .converters import PreferenceFeatureConverter as PreferenceFeatureConverter
 from .converters import PrefixLMFeatureConverter as PrefixLMFeatureConverter
+from .converters import Seq2SeqFeatureConverter as Seq2SeqFeatureConverter
 from .errors import CacheError as CacheError
 from .errors import DataError as DataError
 from .errors import JobError as JobError

@@ -116,6 +116,13 @@ class Ragged:
     def ends_with(self, value: int) -> np.ndarray:
         return self._holds(self.offsets[1:] - 1, value)
 
+    def shared_start(self, values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """How many of row i's first values are also those of `values[starts[i]:stops[i]]`."""
+        own = self.trim(stops - starts)
+        differing = np.flatnonzero(own.values != values.take(ranges(starts, own.lengths)))
+        first = np.append(differing, len(own.values))[differing.searchsorted(own.offsets[:-1])]
+        return np.minimum(first - own.offsets[:-1], own.lengths)
+
     def _holds(self, positions: np.ndarray, value: int) -> np.ndarray:
         holds = self.lengths > 0
         holds[holds] = self.values[positions[holds]] == value

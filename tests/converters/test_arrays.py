@@ -62,7 +62,7 @@ def test_tokens_are_padded_with_the_vocabularys_pad_id():
     assert arrays == {
         "encoder_input_tokens": [[5, 3, 3, 3]],
         "decoder_target_tokens": [[6, 1, 3, 3]],
-        "decoder_input_tokens": [[0, 6, 1, 3]],
+        "decoder_input_tokens": [[2, 6, 1, 3]],
         "decoder_loss_weights": [[1, 1, 0, 0]],
     }
     fills = converter.padding_values(features(pad_id=3))

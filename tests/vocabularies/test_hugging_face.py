@@ -124,7 +124,9 @@ def test_another_file_is_refused_by_name(tmp_path, content):
 
 def test_without_the_library_the_error_names_the_extra(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    monkeypatch.delitem(sys.modules, "seqmill.vocabularies.hugging_face_model", raising=False)
+    for module in ("hugging_face_model", "tokenizers_library"):
+        monkeypatch.delitem(sys.modules, f"seqmill.vocabularies.{module}", raising=False)
+        monkeypatch.delattr(f"seqmill.vocabularies.{module}", raising=False)
     with pytest.raises(SpecError, match=r"pip install '\.\[huggingface\]'"):
         HuggingFaceVocabulary(save()).encode("a")
 
@@ -144,6 +146,6 @@ def test_gpt2_from_the_hub_gives_the_librarys_ids_and_the_text_back(sentences, e
     assert (found.vocab_size, found.eos_id, found.bos_id, found.pad_id) == (
         50257,
         50256,
-        None,
+        50256,
         None,
     )

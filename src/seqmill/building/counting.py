@@ -10,8 +10,8 @@ import numpy as np
 from seqmill.building.tokenizing import Tokenized, distinct_labels
 from seqmill.cache.manifest import Counts, FeatureCounts, SkippedRecord
 from seqmill.columns.ledger import BAD_RECORDS_KEPT, BLANK_REASONS, BadRecord, Ledger
+from seqmill.columns.tokens import Tokens
 from seqmill.errors import DataError
-from seqmill.ragged import Ragged
 from seqmill.sources.base import DataSource, Split
 from seqmill.spec.task import Task
 from seqmill.vocabularies import Vocabulary
@@ -117,7 +117,7 @@ def _add_counts(parts: Sequence[Counts]) -> Counts:
     )
 
 
-def _count_ids(ids: Ragged, vocabulary: Vocabulary) -> FeatureCounts:
+def _count_ids(ids: Tokens, vocabulary: Vocabulary) -> FeatureCounts:
     def positions_of(id_: int | None) -> np.ndarray:
         return np.zeros(0, int) if id_ is None else np.flatnonzero(ids.values == id_)
 
@@ -132,6 +132,7 @@ def _count_ids(ids: Ragged, vocabulary: Vocabulary) -> FeatureCounts:
         histogram=dict(zip(lengths.tolist(), examples.tolist(), strict=True)),
         plain_tokens=int(plain_lengths.sum()),
         plain_longest=int(plain_lengths.max()),
+        untrained=0 if ids.mask is None else int(np.count_nonzero(~ids.mask)),
     )
 
 
@@ -151,6 +152,7 @@ def _add_features(parts: Sequence[FeatureCounts]) -> FeatureCounts:
         histogram=_add_maps(part.histogram for part in parts),
         plain_tokens=sum(part.plain_tokens for part in parts),
         plain_longest=max(part.plain_longest for part in parts),
+        untrained=sum(part.untrained for part in parts),
     )
 
 

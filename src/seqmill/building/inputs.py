@@ -47,7 +47,8 @@ def fingerprint(plan: TaskPlan, inputs: Inputs) -> str:
 
 def quick_changes(plan: TaskPlan, old: Inputs) -> Iterator[str]:
     """The differences that show without reading a file."""
-    for name in old.libraries | (libraries := plan.libraries):
+    # Release 0.1.0 noted the version of tokenizers, but ids do not depend on it.
+    for name in sorted({*old.libraries, *(libraries := plan.libraries)} - {"tokenizers"}):
         if old.libraries.get(name) != libraries.get(name):
             yield f"{name} went from version {old.libraries.get(name)} to {libraries.get(name)}"
     for split, files in plan.inputs.items():

@@ -1,59 +1,100 @@
 """Turns preprocessed examples into the columns that are stored."""
 
 import dataclasses
+import functools
+import itertools
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqmill.building.feature_encoding import FeatureEncoder, without_nulls
+from seqmill.building.written_tokens import WrittenTokens
 from seqmill.cache.manifest import TEXT_SUFFIX
 from seqmill.columns.batch import Batch
 from seqmill.columns.casting import TEXT
 from seqmill.columns.ledger import Ledger
 from seqmill.columns.nested import with_paths
-from seqmill.ragged import Ragged
+from seqmill.columns.tokens import MASK_SUFFIX, Tokens
 from seqmill.spec.task import Feature, Task
 from seqmill.vocabularies.base import UnencodableRows
+from seqmill.vocabularies.special_tokens import DATA_MARK
 
 
 @dataclasses.dataclass(frozen=True)
 class Tokenized:
     batch: Batch  # the examples that are left after bad ones were skipped
-    ids: dict[str, Ragged]  # with BOS where asked for, and without a final EOS
+    ids: dict[str, Tokens]  # with BOS where asked for; with a final EOS only if they have a mask
     columns: dict[str, pa.Array]  # one for each of `Task.fields`; null for an absent feature
 
 
 def columns_used(task: Task) -> frozenset[str]:
     """The columns that the last preprocessor has to leave."""
-    return frozenset([*task.stored_features, *task.passthrough, *_label_columns(task)])
+    of_features = (each.columns(name) for name, each in task.stored_features.items())
+    return frozenset([*itertools.chain(*of_features), *task.passthrough, *_label_columns(task)])
 
 
-def tokenize(task: Task, batch: Batch, ledger: Ledger) -> Tokenized:
-    features = task.stored_features
-    batch = with_paths(batch, columns_used(task))
-    for name, feature in features.items():
-        wanted = {name: feature.vocabulary.input_type}
-        batch = ledger.require(batch, wanted, nullable=not feature.required)
-    types = dict.fromkeys(_label_columns(task), TEXT)
-    types |= {name: task.fields[name].arrow_type for name in task.passthrough}
-    batch = ledger.require(batch, types)
+class Tokenizer:
+    """Keeps what is costly to set up, such as a compiled chat template, from batch to batch."""
 
-    ids: dict[str, Ragged] = {}
-    for name, feature in features.items():
-        try:
-            ids[name] = _encode(feature, batch, name)
-        except UnencodableRows as error:
-            problems = {row: f"feature {name!r}: {text}" for row, text in error.problems.items()}
-            batch = ledger.reject_rows(batch, problems, f"cannot encode {name}", error.remedy)
-            return tokenize(task, batch, ledger)
+    def __init__(self, task: Task) -> None:
+        self._task, self.written = task, WrittenTokens.of(task)
 
-    columns = {name: batch.columns[name] for name in task.passthrough}
-    for name, feature in features.items():
-        texts: pa.Array = batch.columns[name]
-        columns[name] = _stored_ids(feature, ids[name], texts)
-        if task.keep_text and texts.type == TEXT:
-            columns[name + TEXT_SUFFIX] = _without_nulls(texts)
-    return Tokenized(batch, ids, columns)
+    @functools.cached_property
+    def _encoders(self) -> dict[str, FeatureEncoder]:
+        features = self._task.stored_features.items()
+        return {name: FeatureEncoder(name, each, self.written.tokens) for name, each in features}
+
+    def tokenize(self, batch: Batch, ledger: Ledger) -> Tokenized:
+        task = self._task
+        batch = with_paths(batch, columns_used(task))
+        for encoder in self._encoders.values():
+            nullable = not encoder.feature.required
+            batch = ledger.require(batch, encoder.typed_columns(), nullable=nullable)
+        types = dict.fromkeys(_label_columns(task), TEXT)
+        types |= {name: task.fields[name].arrow_type for name in task.passthrough}
+        return self._encoded(ledger.require(batch, types), ledger)
+
+    def _encoded(self, batch: Batch, ledger: Ledger) -> Tokenized:
+        if not batch:
+            nothing = {
+                name: pa.nulls(0, each.arrow_type) for name, each in self._task.fields.items()
+            }
+            return Tokenized(batch, dict.fromkeys(self._encoders, Tokens.empty(0)), nothing)
+        plain, ids, texts = self.written.unmark(batch), {}, {}
+        for name, encoder in self._encoders.items():
+            try:
+                prefixes = _prefix_ids(encoder.feature, plain)
+                ids[name], texts[name] = encoder.encode(batch, prefixes)
+            except UnencodableRows as error:
+                problems = {row: f"feature {name!r}: {why}" for row, why in error.problems.items()}
+                batch = ledger.reject_rows(batch, problems, f"cannot encode {name}", error.remedy)
+                return self._encoded(batch, ledger)
+        stored = {name: plain.columns[name] for name in self._task.passthrough}
+        for name, encoder in self._encoders.items():
+            stored |= self._stored(name, encoder.feature, ids[name], texts[name])
+        for name in self._encoders:
+            if not (kept := ids[name].has_trained()).all():
+                plain = ledger.keep(plain, kept, f"no trained token in {name}")
+                ids = {each: rows.take(kept) for each, rows in ids.items()}
+                stored = {each: column.filter(kept) for each, column in stored.items()}
+        return Tokenized(plain, ids, stored)
+
+    def _stored(
+        self, name: str, feature: Feature, ids: Tokens, texts: pa.Array
+    ) -> dict[str, pa.Array]:
+        if feature.store_eos and ids.mask is None and feature.vocabulary.eos_id is not None:
+            ids = ids.append(feature.vocabulary.eos_id, np.asarray(texts.is_valid()))
+        absent = texts.is_null() if texts.null_count else None
+        values = pa.array(ids.values, pa.int32())
+        columns = {name: pa.LargeListArray.from_arrays(ids.offsets, values, mask=absent)}
+        if ids.mask is not None:
+            columns[name + MASK_SUFFIX] = pa.LargeListArray.from_arrays(ids.offsets, ids.mask)
+        if self._task.keep_text and texts.type == TEXT:
+            if self.written.tokens or feature.chat:
+                texts = pc.replace_substring(texts, DATA_MARK, "")
+            columns[name + TEXT_SUFFIX] = without_nulls(texts)
+        return columns
 
 
 def distinct_labels(batch: Batch, names: tuple[str, ...]) -> tuple[list[list[str]], np.ndarray]:
@@ -69,43 +110,9 @@ def _label_columns(task: Task) -> list[str]:
     return [*task.count_by, *(name for names in in_tokens for name in names)]
 
 
-def _without_nulls(texts: pa.Array) -> pa.Array:
-    if not texts.null_count:
-        return texts
-    return texts.fill_null(pa.scalar("" if texts.type == TEXT else [], texts.type))
-
-
-def _encode(feature: Feature, batch: Batch, name: str) -> Ragged:
-    vocabulary = feature.vocabulary
-    texts: pa.Array = batch.columns[name]
-    if not batch:
-        return Ragged.from_rows([])
-    ids, present = vocabulary.encode_batch(_without_nulls(texts)), np.asarray(texts.is_valid())
-    # Text or ready ids may bring their own special tokens, which must not end up doubled.
-    if feature.add_eos and vocabulary.eos_id is not None:
-        ids = _without_final_eos(ids, vocabulary.eos_id, vocabulary.pad_id)
-    bos_id = vocabulary.bos_id if feature.add_bos else None
-    if bos_id is not None:
-        ids = ids.drop_first(ids.starts_with(bos_id))
-    if feature.prefix_token:
-        ids = ids.prepend(_prefix_ids(feature, feature.prefix_token, batch)[present], present)
-    return ids if bos_id is None else ids.prepend(bos_id, present)
-
-
-def _without_final_eos(ids: Ragged, eos_id: int, pad_id: int | None) -> Ragged:
-    """Drops each row's final EOS, and any padding after it.
-
-    Pad ids that follow no EOS are kept, since they may be real tokens.
-    """
-    if pad_id is not None and pad_id != eos_id and ids.ends_with(pad_id).any():
-        after_tokens = np.append(0, np.flatnonzero(ids.values != pad_id) + 1)
-        stops = after_tokens[after_tokens.searchsorted(ids.offsets[1:], "right") - 1]
-        unpadded = ids.trim(np.maximum(stops - ids.offsets[:-1], 0))
-        ids = ids.trim(np.where(unpadded.ends_with(eos_id), unpadded.lengths, ids.lengths))
-    return ids.drop_last(ids.ends_with(eos_id))
-
-
-def _prefix_ids(feature: Feature, template: str, batch: Batch) -> np.ndarray:
+def _prefix_ids(feature: Feature, batch: Batch) -> np.ndarray | None:
+    if not (template := feature.prefix_token):
+        return None
     names = feature.prefix_columns
     labels, which = distinct_labels(batch, names) if names else ([[]], np.zeros(len(batch), int))
     tokens = [template.format_map(dict(zip(names, label, strict=False))) for label in labels]
@@ -117,10 +124,3 @@ def _prefix_ids(feature: Feature, template: str, batch: Batch) -> np.ndarray:
     }:
         raise UnencodableRows(problems, "Add it to the vocabulary's reserved tokens")
     return ids
-
-
-def _stored_ids(feature: Feature, ids: Ragged, texts: pa.Array) -> pa.Array:
-    if feature.store_eos and feature.vocabulary.eos_id is not None:
-        ids = ids.append(feature.vocabulary.eos_id, np.asarray(texts.is_valid()))
-    absent = texts.is_null() if texts.null_count else None
-    return pa.LargeListArray.from_arrays(ids.offsets, pa.array(ids.values, pa.int32()), mask=absent)

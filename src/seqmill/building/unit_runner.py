@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from seqmill.building.counting import Tally, count_batch, tally_ledger
 from seqmill.building.portions import preprocess_in_portions
-from seqmill.building.tokenizing import Tokenized, columns_used, tokenize
+from seqmill.building.tokenizing import Tokenized, Tokenizer, columns_used
 from seqmill.cache.manifest import Counts
 from seqmill.columns.batch import BATCH_BYTES, Batch
 from seqmill.columns.ledger import Ledger
@@ -28,12 +28,13 @@ class UnitRunner:
     def __init__(self, task: Task, split: Split, seed: int) -> None:
         self.task, self.split, self._seed = task, split, seed
         self.ledger = Ledger(skip_bad=task.source.on_bad_record == "skip")
+        self.tokenizer = Tokenizer(task)
         self._made: list[Counts] = []
 
     def tokenized(self, pieces: Iterable[Piece]) -> Iterator[Tokenized]:
         """The examples as they are stored, in batches that are not empty."""
         for batch in self._preprocessed(pieces):
-            if (tokenized := tokenize(self.task, batch, self.ledger)).batch:
+            if (tokenized := self.tokenizer.tokenize(batch, self.ledger)).batch:
                 self._made.append(count_batch(self.task, tokenized))
                 yield tokenized
 
@@ -42,6 +43,7 @@ class UnitRunner:
     ) -> Iterator[Batch]:
         """The examples as the preprocessors leave them, with `last_step` in place of tokenizing."""
         for batch in self._preprocessed(pieces):
+            batch = self.tokenizer.written.unmark(batch)
             if batch := last_step(batch, self.ledger) if last_step else batch:
                 self._made.append(Counts(examples=len(batch)))
                 yield batch
@@ -69,6 +71,8 @@ class UnitRunner:
     def steps(self, batch: Batch) -> Iterator[tuple[Preprocessor, Batch]]:
         """Each preprocessor with the batch that it leaves, until no example is left."""
         for position, step in enumerate(self.task.preprocessors):
+            if position == self.tokenizer.written.first_step:
+                batch = self.tokenizer.written.mark(batch)
             if batch:
                 salt = salt_of("preprocess", self._seed, self.split.name, position)
                 batch = step.apply(batch, self.ledger, salt)

@@ -12,7 +12,14 @@ from seqmill.cache.earlier_builds import list_builds, read_kept_manifest
 from seqmill.cache.layout import Layout, file_sizes
 from seqmill.cache.manifest import Manifest
 from seqmill.cache.mixtures import list_mixtures, read_mixture
-from seqmill.cache.shard_file import Folder, ShardFile, check_size, damaged, read_checked, shard_files
+from seqmill.cache.shard_file import (
+    Folder,
+    ShardFile,
+    check_size,
+    damaged,
+    read_checked,
+    shard_files,
+)
 from seqmill.errors import CacheError
 from seqmill.records.checking import whole_records
 

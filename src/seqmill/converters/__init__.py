@@ -8,14 +8,22 @@ from seqmill.converters.decoder import (
 )
 from seqmill.converters.encoder import EncoderFeatureConverter
 from seqmill.converters.encoder_decoder import EncDecFeatureConverter
+from seqmill.converters.hugging_face import (
+    CausalLMFeatureConverter,
+    PreferenceFeatureConverter,
+    Seq2SeqFeatureConverter,
+)
 from seqmill.converters.pass_through import PassThroughFeatureConverter
 
 __all__ = [
+    "CausalLMFeatureConverter",
     "DecoderFeatureConverter",
     "EncDecFeatureConverter",
     "EncoderFeatureConverter",
     "FeatureConverter",
     "LMFeatureConverter",
     "PassThroughFeatureConverter",
+    "PreferenceFeatureConverter",
     "PrefixLMFeatureConverter",
+    "Seq2SeqFeatureConverter",
 ]

@@ -18,6 +18,13 @@ class FeatureConverter(abc.ABC):
 
     # The features that must exist and have a length.
     task_features: ClassVar[tuple[str, ...]] = ()
+    # Whether it trains on running text, so that a long document is better cut up than trimmed.
+    is_language_model: ClassVar[bool] = False
+
+    @property
+    def row_per_example(self) -> bool:
+        """Whether row i depends on example i alone."""
+        return False
 
     @abc.abstractmethod
     def convert(
@@ -54,6 +61,10 @@ class FeatureConverter(abc.ABC):
     def padding_values(self, features: Features) -> dict[str, int]:
         """What fills each array in a row that only completes a batch; 0 if it is not listed."""
         return {}
+
+    def finish_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """The batch with any arrays that describe it as a whole and not row by row."""
+        return batch
 
     def describe(self) -> dict[str, Any]:
         """The settings as JSON data. A saved state is refused if they differ."""

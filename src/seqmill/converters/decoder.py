@@ -1,24 +1,35 @@
-"""Rows for a decoder-only model."""
+"""Rows for a decoder-only model, in seqio's names."""
 
 import numpy as np
 
 from seqmill.columns.examples import Examples
 from seqmill.converters.base import Features, Lengths
-from seqmill.converters.row_converter import Arrays, PadIds, RowConverter
-from seqmill.converters.row_grid import Rows
-from seqmill.errors import SpecError
+from seqmill.converters.row_converter import (
+    Arrays,
+    RowConverter,
+    Specials,
+    check_joinable,
+    inputs_then_targets,
+)
+from seqmill.converters.row_grid import Rows, Segments
 from seqmill.options import options
-from seqmill.ragged import Ragged, alternating
 
 
 class _DecoderOnly(RowConverter):
-    def _rows(self, ids: Ragged, width: int, pad_ids: PadIds) -> Rows:
-        return Rows(self._grid((ids, width)), ids, width, pad_ids["targets"])
+    is_language_model = True
 
-    def _lm_arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays:
-        return self._decoder_arrays(
-            self._rows(examples.ids("targets"), lengths["targets"], pad_ids)
-        )
+    def _rows(
+        self, examples: Examples, text: Segments, width: int, specials: Specials
+    ) -> tuple[Rows, Arrays]:
+        special = specials["targets"]
+        targets, first_ids = self._for_decoder(text, special)
+        rows = Rows(self._grid((targets, width)), targets, width, special.pad)
+        return rows, self._decoder_arrays(rows, first_ids, special) | self._task_ids(examples, rows)
+
+    def _lm_arrays(self, examples: Examples, lengths: Lengths, specials: Specials) -> Arrays:
+        # A row that is not packed has no segment ids, so its documents run on into each other.
+        cut = Segments.of_documents if self.pack else Segments.of_examples
+        return self._rows(examples, cut(examples.ids("targets")), lengths["targets"], specials)[1]
 
 
 @options
@@ -29,8 +40,8 @@ class LMFeatureConverter(_DecoderOnly):
 
     pack: bool = True
 
-    def _arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays:
-        return self._lm_arrays(examples, lengths, pad_ids)
+    def _arrays(self, examples: Examples, lengths: Lengths, specials: Specials) -> Arrays:
+        return self._lm_arrays(examples, lengths, specials)
 
 
 @options
@@ -43,23 +54,19 @@ class PrefixLMFeatureConverter(_DecoderOnly):
 
     def check(self, lengths: Lengths, features: Features) -> None:
         super().check(lengths, features)
-        if "inputs" in lengths and features["inputs"].vocabulary != features["targets"].vocabulary:
-            raise SpecError(
-                f"{type(self).__name__} joins inputs and targets, but their vocabularies differ. "
-                "Give them the same one, or use EncDecFeatureConverter."
-            )
+        check_joinable(self, lengths, features)
 
-    def _arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays:
-        inputs, targets = examples.ids("inputs"), examples.ids("targets")
+    def _arrays(self, examples: Examples, lengths: Lengths, specials: Specials) -> Arrays:
+        inputs, special = examples.ids("inputs"), specials["targets"]
+        text = inputs_then_targets(inputs, examples.ids("targets"), special)
         width = lengths["inputs"] + lengths["targets"]
-        rows = self._rows(_side_by_side(inputs, targets), width, pad_ids)
-        arrays = self._decoder_arrays(rows)
-        # The decoder's inputs are shifted, so the prefix reaches one position further in them.
+        rows, arrays = self._rows(examples, Segments.of_examples(text), width, specials)
+        # The decoder's inputs start with one id that is no target: a BOS, or one put in its place.
+        prefixes = np.maximum(inputs.lengths - special.starts_with_bos(text), 0) + 1
         if self.pack:
-            positions, visible = arrays["decoder_positions"], rows.spread(inputs.lengths + 1)
+            positions, visible = arrays["decoder_positions"], rows.spread(prefixes)
         else:
-            positions = np.arange(width, dtype=np.int32)
-            visible = inputs.lengths.astype(np.int32)[:, None] + 1
+            positions, visible = np.arange(width, dtype=np.int32), prefixes[:, None]
         arrays["decoder_causal_attention"] = (positions < visible).astype(np.int32)
         if self.loss_on_targets_only:
             arrays["decoder_loss_weights"] *= positions >= visible - 1
@@ -75,15 +82,7 @@ class DecoderFeatureConverter(PrefixLMFeatureConverter):
     def _features(self, lengths: Lengths) -> tuple[str, ...]:
         return self.task_features if "inputs" in lengths else LMFeatureConverter.task_features
 
-    def _arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays:
+    def _arrays(self, examples: Examples, lengths: Lengths, specials: Specials) -> Arrays:
         if "inputs" in lengths:
-            return super()._arrays(examples, lengths, pad_ids)
-        return self._lm_arrays(examples, lengths, pad_ids)
-
-
-def _side_by_side(left: Ragged, right: Ragged) -> Ragged:
-    is_left = alternating(left.lengths, right.lengths)
-    values = np.empty(len(is_left), np.int32)
-    values[is_left] = left.values
-    values[~is_left] = right.values
-    return Ragged(values, left.offsets + right.offsets)
+            return super()._arrays(examples, lengths, specials)
+        return self._lm_arrays(examples, lengths, specials)

@@ -1,11 +1,13 @@
 """Rows for a masked language model, such as BERT."""
 
+import dataclasses
+
 import numpy as np
 
 from seqmill.columns.examples import Examples
 from seqmill.converters.base import Features, Lengths
-from seqmill.converters.row_converter import Arrays, PadIds, RowConverter, TokenId
-from seqmill.converters.row_grid import Rows
+from seqmill.converters.row_converter import Arrays, RowConverter, Specials, TokenId
+from seqmill.converters.row_grid import Rows, Segments
 from seqmill.errors import DataError, SpecError
 from seqmill.options import options
 
@@ -26,7 +28,7 @@ class EncoderFeatureConverter(RowConverter):
                 "Pass the same length for both."
             )
 
-    def _arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays:
+    def _arrays(self, examples: Examples, lengths: Lengths, specials: Specials) -> Arrays:
         inputs, targets, width = examples.ids("inputs"), examples.ids("targets"), lengths["inputs"]
         if len(unequal := np.flatnonzero(inputs.lengths != targets.lengths)):
             raise DataError(
@@ -34,11 +36,16 @@ class EncoderFeatureConverter(RowConverter):
                 f"has {inputs.lengths[unequal[0]]} and {targets.lengths[unequal[0]]} tokens. "
                 "Make the inputs by masking the ids of the targets, in a token preprocessor."
             )
-        grid = self._grid((inputs, width))
-        masked = Rows(grid, inputs, width, pad_ids["inputs"])
+        # The two are paired token by token, so the documents of the targets hold for both.
+        cut = Segments.of_documents if self.pack else Segments.of_examples
+        segments = cut(dataclasses.replace(inputs, starts=targets.starts))
+        grid = self._grid((segments, width))
+        masked = Rows(grid, segments, width, specials["inputs"].pad)
+        original = Rows(grid, cut(targets), width, specials["targets"].pad)
         return {
             "encoder_input_tokens": masked.tokens,
-            "encoder_target_tokens": Rows(grid, targets, width, pad_ids["targets"]).tokens,
-            "encoder_loss_weights": masked.weights() * (masked.tokens == self.mask_id),
+            "encoder_target_tokens": original.tokens,
+            "encoder_loss_weights": original.weights() * (masked.tokens == self.mask_id),
             **self._segments("encoder", masked),
+            **self._task_ids(examples, original),
         }

@@ -2,8 +2,8 @@
 
 from seqmill.columns.examples import Examples
 from seqmill.converters.base import Lengths
-from seqmill.converters.row_converter import Arrays, PadIds, RowConverter
-from seqmill.converters.row_grid import Rows
+from seqmill.converters.row_converter import Arrays, RowConverter, Specials
+from seqmill.converters.row_grid import Rows, Segments
 from seqmill.options import options
 
 
@@ -15,13 +15,17 @@ class EncDecFeatureConverter(RowConverter):
 
     pack: bool = True
 
-    def _arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays:
-        inputs = examples.ids("inputs"), lengths["inputs"]
-        targets = examples.ids("targets"), lengths["targets"]
-        grid = self._grid(inputs, targets)
-        encoder = Rows(grid, *inputs, pad_ids["inputs"])
+    def _arrays(self, examples: Examples, lengths: Lengths, specials: Specials) -> Arrays:
+        inputs, special = Segments.of_examples(examples.ids("inputs")), specials["targets"]
+        targets, first_ids = self._for_decoder(
+            Segments.of_examples(examples.ids("targets")), special
+        )
+        grid = self._grid((inputs, lengths["inputs"]), (targets, lengths["targets"]))
+        encoder = Rows(grid, inputs, lengths["inputs"], specials["inputs"].pad)
+        decoder = Rows(grid, targets, lengths["targets"], special.pad)
         return {
             "encoder_input_tokens": encoder.tokens,
             **self._segments("encoder", encoder),
-            **self._decoder_arrays(Rows(grid, *targets, pad_ids["targets"])),
+            **self._decoder_arrays(decoder, first_ids, special),
+            **self._task_ids(examples, decoder),
         }

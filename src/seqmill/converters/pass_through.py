@@ -10,6 +10,10 @@ class PassThroughFeatureConverter(FeatureConverter):
     def __init__(self, **unused_options: object) -> None:
         pass
 
+    @property
+    def row_per_example(self) -> bool:
+        return True
+
     def convert(
         self, examples: Examples, lengths: Lengths, features: Features
     ) -> dict[str, Column]:

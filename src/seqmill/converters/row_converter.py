@@ -4,21 +4,23 @@ import abc
 import collections
 import dataclasses
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 
-from seqmill.columns.examples import Examples
+from seqmill.columns.examples import TASK_COLUMN, Examples
+from seqmill.columns.tokens import Tokens
 from seqmill.converters.base import FeatureConverter, Features, Lengths, pad_id
 from seqmill.converters.packing import rows_in_order, rows_that_fit
-from seqmill.converters.row_grid import RowGrid, Rows
+from seqmill.converters.row_grid import RowGrid, Rows, Segments
+from seqmill.converters.special_ids import SpecialIds
 from seqmill.errors import SpecError, unknown
 from seqmill.options import OneOrMore, options
 from seqmill.ragged import Ragged
 
 Arrays = dict[str, np.ndarray]
-PadIds = Mapping[str, int]
+Specials = Mapping[str, SpecialIds]  # by feature
 TokenId = Annotated[int, pydantic.Field(ge=0, lt=2**31)]
 # seqio takes a mapping from each name to its type, which the cache already knows.
 _Names = Annotated[
@@ -36,7 +38,7 @@ class RowConverter(FeatureConverter):
     _: dataclasses.KW_ONLY
     pack: bool = True
     packing: Literal["fit", "in_order"] = "fit"
-    bos_id: TokenId = 0
+    bos_id: TokenId | None = None  # by default, as suits the vocabulary
     passthrough_features: _Names = ()
     # Accepted so that calls written for seqio run. Neither has anything to change here.
     use_custom_packing_ops: bool = False
@@ -49,8 +51,16 @@ class RowConverter(FeatureConverter):
                 "Pass `pack=False`."
             )
 
+    @property
+    def row_per_example(self) -> bool:
+        return not self.pack
+
+    def describe(self) -> dict[str, Any]:
+        # The first input moves no example, and saved states of 0.1.0 have 0 for the default.
+        return super().describe() | {"bos_id": self.bos_id or 0}
+
     @abc.abstractmethod
-    def _arrays(self, examples: Examples, lengths: Lengths, pad_ids: PadIds) -> Arrays: ...
+    def _arrays(self, examples: Examples, lengths: Lengths, specials: Specials) -> Arrays: ...
 
     def _features(self, lengths: Lengths) -> tuple[str, ...]:
         return self.task_features
@@ -67,14 +77,17 @@ class RowConverter(FeatureConverter):
             )
 
     def convert(self, examples: Examples, lengths: Lengths, features: Features) -> Arrays:
-        pad_ids = collections.defaultdict(int, {name: pad_id(f) for name, f in features.items()})
+        specials: dict[str, SpecialIds] = collections.defaultdict(SpecialIds)
+        specials.update({name: SpecialIds.of(feature) for name, feature in features.items()})
         for name in self.reads(lengths):
             _check_column(examples, name, lengths)
-        arrays = self._arrays(examples, lengths, pad_ids)
+        arrays = self._arrays(examples, lengths, specials)
+        if TASK_COLUMN in examples.columns and not self.pack:
+            arrays[TASK_COLUMN] = np.asarray(examples[TASK_COLUMN])
         for name in self.passthrough_features:
             column = examples[name]
             if isinstance(column, Ragged):
-                fill = "" if column.values.dtype.hasobject else pad_ids[name]
+                fill = "" if column.values.dtype.hasobject else specials[name].pad
                 column = column.padded(lengths[name], fill)
             arrays[name] = column
         return arrays
@@ -92,13 +105,13 @@ class RowConverter(FeatureConverter):
         """The width of each array."""
         lengths = task_feature_lengths
         nothing = Examples(dict.fromkeys(lengths, Ragged.empty(0)))
-        arrays = self._arrays(nothing, lengths, dict.fromkeys(lengths, 0))
+        arrays = self._arrays(nothing, lengths, dict.fromkeys(lengths, SpecialIds()))
         passed = {name: lengths[name] for name in self.passthrough_features if name in lengths}
         return {name: array.shape[1] for name, array in arrays.items()} | passed
 
-    def _grid(self, *features: tuple[Ragged, int]) -> RowGrid:
+    def _grid(self, *features: tuple[Segments, int]) -> RowGrid:
         """The rows for one or two features, each given with its width."""
-        sizes = np.stack([ids.lengths for ids, _ in features])
+        sizes = np.stack([segments.example_lengths for segments, _ in features])
         if not self.pack:
             return RowGrid.one_per_row(sizes.shape[1])
         # An example without any token would leave a gap in the segment ids.
@@ -106,18 +119,52 @@ class RowConverter(FeatureConverter):
         widths = np.array([width for _, width in features])
         return RowGrid.from_rows(placed, _PACKERS[self.packing](sizes[:, placed], widths))
 
+    def _task_ids(self, examples: Examples, rows: Rows) -> Arrays:
+        """Which task each token is from, if the read asks. `convert` sees to unpacked rows."""
+        if not self.pack or TASK_COLUMN not in examples.columns:
+            return {}
+        return {TASK_COLUMN: rows.spread(np.asarray(examples[TASK_COLUMN]), padding=-1)}
+
     def _segments(self, side: str, rows: Rows) -> Arrays:
         if not self.pack:
             return {}
         return {f"{side}_segment_ids": rows.segment_ids(), f"{side}_positions": rows.positions()}
 
-    def _decoder_arrays(self, targets: Rows) -> Arrays:
+    def _for_decoder(self, text: Segments, special: SpecialIds) -> tuple[Segments, np.ndarray]:
+        """What the decoder is to predict, and its first input in each segment.
+
+        A text's own BOS is such an input, and no target.
+        """
+        has_bos = special.starts_with_bos(text.ids)
+        first_ids = np.where(has_bos, special.bos or 0, self._start_id(special))
+        return Segments(text.ids.drop_first(has_bos), text.counts), first_ids
+
+    def _start_id(self, special: SpecialIds) -> int:
+        return special.start if self.bos_id is None else self.bos_id
+
+    def _decoder_arrays(self, targets: Rows, first_ids: np.ndarray, special: SpecialIds) -> Arrays:
+        on_padding = self._start_id(special) if self.pack else None
         return {
             "decoder_target_tokens": targets.tokens,
-            "decoder_input_tokens": targets.shifted(self.bos_id, each_segment=self.pack),
+            "decoder_input_tokens": targets.shifted(first_ids, on_padding),
             "decoder_loss_weights": targets.weights(),
             **self._segments("decoder", targets),
         }
+
+
+def check_joinable(converter: FeatureConverter, lengths: Lengths, features: Features) -> None:
+    if "inputs" in lengths and features["inputs"].vocabulary != features["targets"].vocabulary:
+        raise SpecError(
+            f"{type(converter).__name__} joins inputs and targets, but their vocabularies differ. "
+            "Give them the same one, or use EncDecFeatureConverter."
+        )
+
+
+def inputs_then_targets(inputs: Tokens, targets: Tokens, special: SpecialIds) -> Tokens:
+    """One text for each example, which has no second BOS in its middle."""
+    return inputs.followed_by(
+        targets.drop_first(special.starts_with_bos(targets) & (inputs.lengths > 0))
+    )
 
 
 def _check_column(examples: Examples, name: str, lengths: Lengths) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from seqmill.building.counting import located
-from seqmill.building.tokenizing import Tokenized, tokenize
+from seqmill.building.tokenizing import Tokenized
 from seqmill.building.unit_runner import UnitRunner, all_pieces, list_split, located_errors
 from seqmill.cache.manifest import SkippedRecord
 from seqmill.columns.batch import BATCH_BYTES, Batch
@@ -133,7 +133,7 @@ class _Tracer:
             runner.ledger = Ledger(runner.ledger.skip_bad)  # each stage shows only its own drops
         if not batch:
             return
-        tokenized = tokenize(self.task, batch, runner.ledger)
+        tokenized = runner.tokenizer.tokenize(batch, runner.ledger)
         stages.append(_stage("stored", _stored(self.task, tokenized), runner.ledger))
         if tokenized.batch:
             self.kept.append(tokenized)

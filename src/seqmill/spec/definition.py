@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 
 from seqmill.cache.manifest import FeatureInfo, Inputs, Manifest, SplitInfo
-from seqmill.errors import CacheError, SpecError
+from seqmill.errors import CacheError, SpecError, naming
+from seqmill.hashing import digest_of
 from seqmill.options import Location
 from seqmill.spec.task import Feature, Task
 from seqmill.user_code.identity import describe_arguments, describe_code, survey_code
@@ -101,15 +102,35 @@ def describe_features(task: Task) -> dict[str, FeatureInfo]:
 def _describe_feature(name: str, feature: Feature) -> FeatureInfo:
     vocabulary = describe_vocabulary(feature.vocabulary)
     for token in ("eos", "bos"):
-        if getattr(feature, f"add_{token}") and getattr(vocabulary, f"{token}_id") is None:
+        if getattr(feature, f"adds_{token}") and getattr(vocabulary, f"{token}_id") is None:
             raise SpecError(
                 f"feature {name!r} has `add_{token}: true`, but its vocabulary has no such token. "
                 f"Set it to false, or name the token on the vocabulary (`{token}_token`, or "
                 f"`{token}_id` for ready ids)."
             )
+    if feature.chat:
+        with naming(f"feature {name!r}"):
+            feature.chat_encoder()
+    is_plain = feature.mask_kind is None  # otherwise the ids are stored whole
     return FeatureInfo(
-        vocabulary, feature.add_eos, feature.add_bos, feature.store_eos, feature.required
+        vocabulary,
+        add_eos=feature.add_eos and is_plain,
+        add_bos=feature.adds_bos,
+        store_eos=feature.store_eos and is_plain,
+        required=feature.required,
+        loss_mask=feature.mask_kind,
     )
+
+
+def _feature_options(feature: Feature) -> dict[str, Any]:
+    """What the vocabulary's files decide counts as if the spec had said it."""
+    options = _options_of(feature)
+    options.pop("add_bos", None)
+    if feature.adds_bos:
+        options["add_bos"] = True
+    if feature.chat:
+        options["chat_template"] = digest_of(feature.chat_settings())[:16]
+    return options
 
 
 def _describe(value: Any) -> Any:
@@ -132,7 +153,7 @@ def _describe(value: Any) -> Any:
             return described if is_built_in(value) else described | describe_code(type(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type) and is_built_in(value):
         kind = {"type": type(value).__name__, "version": getattr(value, "version", 1)}
-        return kind | _options_of(value)
+        return kind | (_feature_options if isinstance(value, Feature) else _options_of)(value)
     return describe_code(value)
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-import string
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -13,46 +12,19 @@ from pydantic import InstanceOf
 from seqmill.cache.layout import check_name
 from seqmill.cache.manifest import SPLIT_NAME, TEXT_SUFFIX
 from seqmill.columns.casting import TEXT
+from seqmill.columns.tokens import MASK_SUFFIX
 from seqmill.errors import SpecError, unknown
 from seqmill.options import NOT_IN_DEFINITION, OneOrMore, options
 from seqmill.preprocessors import Preprocessor, as_preprocessor
 from seqmill.records.field import IDS, Field
 from seqmill.sources import DataSource
+from seqmill.spec.feature import Feature
 from seqmill.spec.readable import Readable
 from seqmill.token_preprocessors import TokenPreprocessor, as_token_preprocessor
-from seqmill.vocabularies import Vocabulary
 
 __all__ = ["Feature", "Task"]
 
 MAX_SHARDS = 10_000_000
-
-
-@options
-class Feature:
-    """A column that is tokenized."""
-
-    vocabulary: InstanceOf[Vocabulary]
-    add_eos: bool = True
-    required: bool = True
-    _: dataclasses.KW_ONLY
-    add_bos: bool = False
-    store_eos: bool = False  # for consumers that read the TFRecords directly
-    prefix_token: str | None = None  # one token put before the ids, such as "2<{tgt_lang}>"
-
-    def __post_init__(self) -> None:
-        if self.store_eos and not self.add_eos:
-            raise SpecError("`store_eos: true` contradicts `add_eos: false`. Remove one.")
-        try:
-            (self.prefix_token or "").format_map(dict.fromkeys(self.prefix_columns, ""))
-        except (ValueError, LookupError, AttributeError) as error:
-            raise SpecError(
-                f"prefix_token: {error}. Write {{column}}, or {{{{ for a brace."
-            ) from None
-
-    @property
-    def prefix_columns(self) -> tuple[str, ...]:
-        parts = string.Formatter().parse(self.prefix_token or "")
-        return tuple(name for _, name, _, _ in parts if name)
 
 
 @options
@@ -95,6 +67,8 @@ class Task(Readable):
                     f"{name!r} is made at read time, and `prefix_token` applies to stored ids. "
                     "Add the token in a `map_tokens` step."
                 )
+            if feature.mask_kind and name not in self.stored_features:
+                raise SpecError(f"{name!r} is made at read time, so it cannot have a loss mask.")
         if not self.fields:
             raise SpecError("nothing would be stored. List a feature under `output_features`.")
 
@@ -119,6 +93,8 @@ class Task(Readable):
         for name, feature in self.stored_features.items():
             if self.keep_text and feature.vocabulary.input_type == TEXT:
                 fields[name + TEXT_SUFFIX] = Field("string")
+            if feature.mask_kind:
+                fields[name + MASK_SUFFIX] = Field("bool", is_list=True)
         for name in self.passthrough.keys() & {*fields, *self.output_features}:
             raise SpecError(f"{name!r} is stored as a feature, so it cannot also pass through.")
         fields |= {name: Field.parse(type_) for name, type_ in self.passthrough.items()}

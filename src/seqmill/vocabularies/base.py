@@ -3,7 +3,8 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from seqmill.ragged import Ragged
 ExtraIds = Annotated[int, pydantic.Field(ge=0, le=1_000_000)]
 
 NO_TOKEN = "\N{REPLACEMENT CHARACTER}"  # how an id outside the vocabulary decodes
+ID_TAG = "\ufdd1\ufdee"  # see `encode_tagged`; Unicode reserves these characters for internal use
 
 
 class UnencodableRows(Exception):
@@ -82,6 +84,40 @@ class Vocabulary(abc.ABC):
     def unk_id(self) -> int | None:
         return None
 
+    @property
+    def adds_bos(self) -> bool:
+        """Whether the model's own tokenizer starts each text with BOS."""
+        return False
+
+    @property
+    def special_tokens(self) -> Mapping[str, int]:
+        """The special tokens that `encode_batch` gives their ids wherever a text spells them."""
+        return {}
+
+    @property
+    def tokens_by_role(self) -> dict[str, str]:
+        """Such as `{"eos_token": "</s>"}`, for a chat template."""
+        ids = {"bos_token": self.bos_id, "eos_token": self.eos_id, "pad_token": self.pad_id}
+        return {role: self.id_to_token(id_) for role, id_ in ids.items() if id_ is not None}
+
+    @property
+    def chat_templates(self) -> Mapping[str, str]:
+        """The model's own, by name."""
+        return {}
+
+    @property
+    def named_sentinels(self) -> tuple[int, ...]:
+        """The ids of `<extra_id_0>`, `<extra_id_1>` and so on, if the model's file has them."""
+        return ()
+
+    def _find_sentinels(self) -> tuple[int, ...]:
+        ids = (self.token_to_id(f"<extra_id_{number}>") for number in itertools.count())
+        return tuple(itertools.takewhile(lambda id_: id_ is not None, ids))  # type: ignore[arg-type]
+
+    def encode_tagged(self, texts: list[str]) -> Ragged:
+        """Like `encode_batch`, but each of `special_tokens` is text unless it follows `ID_TAG`."""
+        raise NotImplementedError
+
     @abc.abstractmethod
     def encode_batch(self, texts: pa.Array) -> Ragged:
         """The int32 ids of each row of an `input_type` array without nulls; no BOS or EOS added."""
@@ -102,6 +138,14 @@ class Vocabulary(abc.ABC):
 
     def encode(self, text: str) -> list[int]:
         return self.encode_batch(pa.array([text], self.input_type)).values.tolist()
+
+    def spell(self, ids: Sequence[int]) -> str:
+        """The text of all the ids. Unlike `decode`, it shows BOS, EOS and padding, and goes on."""
+        special = {self.bos_id, self.eos_id, self.pad_id}
+        return "".join(
+            "".join(map(self.id_to_token, run)) if is_special else self.decode(list(run))
+            for is_special, run in itertools.groupby(np.asarray(ids).tolist(), special.__contains__)
+        )
 
     def _text_ids(self, ids: Sequence[int]) -> list[int]:
         """What `decode` spells out: the ids after any BOS, up to the first EOS or the padding."""

@@ -1,25 +1,16 @@
 """A loaded `tokenizer.json`. Importing this module imports the library."""
 
-import contextlib
 import functools
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from seqmill.installation import how_to_install
 from seqmill.ragged import Ragged
-from seqmill.vocabularies.base import UnencodableRows, refuse_marked
+from seqmill.vocabularies import tokenizers_library as library
+from seqmill.vocabularies.base import ID_TAG, UnencodableRows, refuse_marked
 from seqmill.vocabularies.model_file import Unusable, shared, text_of
-
-try:
-    import tokenizers
-    from tokenizers import CompiledTokenizer
-except ImportError:
-    raise Unusable("it needs the package tokenizers 1.x", how_to_install("huggingface")) from None
 
 _UNKNOWN = "\0unknown\0"
 _ADD_AN_UNKNOWN_TOKEN = "Give the tokenizer an unknown token or all bytes, or clean the text"
@@ -30,10 +21,12 @@ _FALLBACK_TOKENS = {f"<0x{byte:02X}>" for byte in _UTF8_BYTES}
 _BYTE_LEVEL_TOKENS = set(map(chr, range(0x100, 0x144))) | {
     chr(byte) for byte in _UTF8_BYTES if chr(byte).isprintable() and byte != ord(" ")
 }
+_NULL = msgspec.Raw(b"null")
 
 
 class _ModelOptions(msgspec.Struct):
-    type: str
+    merges: msgspec.Raw = _NULL  # only BPE has them, and older files do not name their type
+    dropout: float | None = None
     unk_token: str | None = None
     unk_id: int | None = None
     byte_level: bool = False
@@ -43,39 +36,44 @@ class _ModelOptions(msgspec.Struct):
 class Model:
     """Never truncates, pads or adds special tokens, whatever the file says."""
 
-    library_version = tokenizers.__version__
-
     def __init__(self, content: bytes) -> None:
+        remedy = "Give a whole `tokenizer.json`, as `save_pretrained` writes it"
         try:
-            self._editable = tokenizers.Tokenizer.from_str(text_of(content))
-            padding = self._editable.padding
-            self._editable.padding = self._editable.truncation = None
-            self.tokenizer = self._editable.compile()
-        except ValueError as error:
-            remedy = "Give a whole `tokenizer.json`, as `save_pretrained` writes it"
-            if "dropout" in str(error):
+            parts = msgspec.json.decode(text_of(content), type=dict[str, msgspec.Raw])
+            self._options = msgspec.json.decode(parts.get("model", b"{}"), type=_ModelOptions)
+            if self._options.dropout:
                 remedy = "Set its `dropout` to null, since a cache holds one encoding of each text"
+                raise ValueError("it has BPE dropout")
+            self._parts = parts | {"padding": _NULL, "truncation": _NULL}
+            self.tokenizer = _load(self._parts)
+        except (library.LibraryError, msgspec.DecodeError) as error:
             raise Unusable(f"tokenizers cannot load it ({error})", remedy) from None
-        self._options = msgspec.json.decode(self._editable.model.__getstate__(), type=_ModelOptions)
         self.ids: dict[str, int] = self.tokenizer.get_vocab()
         self.size = max(self.ids.values(), default=-1) + 1
         self._first_lost_id = self.size + 1024
-        self.added_tokens = {token.content for token in self.tokenizer.added_tokens.values()}
-        pad_id = self.ids.get(padding.pad_token) if padding else None
-        self.padded_with = [] if pad_id is None else [pad_id]
+        self.added_tokens = library.added_tokens(self.tokenizer)
         unk_token = self._options.unk_token
         self.unk_id = self.ids.get(unk_token) if unk_token else self._options.unk_id
-        self.added_before, self.added_after = self._added_around_text()
+        padding = msgspec.json.decode(parts.get("padding", _NULL)) or {}
+        pad_id = self.ids.get(padding.get("pad_token", ""))
+        before, after = self._added_around_text()
+        # The ids that the file itself would add, by the role that this gives them.
+        self.used_as = {
+            "bos_token": before,
+            "eos_token": after,
+            "pad_token": [] if pad_id is None else [pad_id],
+        }
+        self._tagged: dict[tuple[str, ...], tuple[Any, np.ndarray]] = {}
 
     def _added_around_text(self) -> tuple[list[int], list[int]]:
         """The ids that the post-processor would put before and after a text."""
-        probe = tokenizers.Tokenizer(tokenizers.models.WordLevel({"text": self.size}))
-        probe.post_processor = self._editable.post_processor
-        ids = probe.compile().encode("text").ids
+        words = {"type": "WordLevel", "vocab": {"text": self.size}, "unk_token": "text"}
+        processor = self._parts.get("post_processor", _NULL)
+        probe = _load({"version": "1.0", "model": words, "post_processor": processor})
+        ids = probe.encode("text").ids
         return ids[: ids.index(self.size)], ids[ids.index(self.size) + 1 :]
 
-    def encode(self, texts: pa.Array) -> Ragged:
-        rows = texts.to_pylist()
+    def encode(self, rows: list[str]) -> Ragged:
         if self._loss_detector:
             found = _encode(self._loss_detector, rows)
             lost = found.values >= self._first_lost_id
@@ -83,8 +81,42 @@ class Model:
             refuse_marked(found, lost, problem, _ADD_AN_UNKNOWN_TOKEN)
         return _encode(self.tokenizer, rows)
 
+    def encode_tagged(self, rows: list[str], special: tuple[str, ...]) -> Ragged:
+        """Gives a special token its id only where `ID_TAG` comes before it."""
+        if special not in self._tagged:
+            self._tagged[special] = self._with_tags(special)
+        tokenizer, original_ids = self._tagged[special]
+        found = _encode(tokenizer, rows)
+        return Ragged(original_ids[found.values], found.offsets)
+
+    def _with_tags(self, special: tuple[str, ...]) -> tuple[Any, np.ndarray]:
+        """A copy in which these tokens are spelled with the tag, and the original of each id."""
+        tagged = {token: ID_TAG + token for token in special}
+        copy = self._editable_copy()
+        for token in copy["added_tokens"]:
+            if token["content"] in tagged:
+                token.update(content=tagged[token["content"]], normalized=False)
+        # Except for BPE, a model would still find the token among its ordinary pieces.
+        vocab = copy["model"]["vocab"]
+        if isinstance(vocab, list):
+            copy["model"]["vocab"] = [[tagged.get(piece, piece), score] for piece, score in vocab]
+        elif not self._is_bpe:
+            copy["model"]["vocab"] = {tagged.get(piece, piece): id_ for piece, id_ in vocab.items()}
+        tokenizer = _load(copy | {"post_processor": None})
+        original_ids = np.arange(self.size + len(self.added_tokens), dtype=np.int32)
+        for token in self.added_tokens:  # the library numbers these anew
+            original_ids[tokenizer.token_to_id(tagged.get(token, token))] = self.ids[token]
+        return tokenizer, original_ids
+
+    @property
+    def _is_bpe(self) -> bool:
+        return self._options.merges != _NULL
+
+    def _editable_copy(self) -> dict[str, Any]:
+        return {name: msgspec.json.decode(part) for name, part in self._parts.items()}
+
     @functools.cached_property
-    def _loss_detector(self) -> CompiledTokenizer | None:
+    def _loss_detector(self) -> Any:
         """A copy of the tokenizer that reveals dropped characters, or None if none can be dropped.
 
         BPE silently drops a character that it has no token for. The copy gives such a character an
@@ -92,55 +124,42 @@ class Model:
         """
         options = self._options
         has_fallback = options.byte_fallback and self.ids.keys() >= _FALLBACK_TOKENS
-        if options.byte_level:
+        first_steps = (self._parts.get(name, _NULL) for name in ("normalizer", "pre_tokenizer"))
+        if options.byte_level or any(b'"ByteLevel"' in bytes(step) for step in first_steps):
             missing = _BYTE_LEVEL_TOKENS - self.ids.keys()
         else:
             missing = set() if options.unk_token or has_fallback else {_UNKNOWN}
-        if options.type != "BPE" or not missing:
+        if not self._is_bpe or not missing:
             return None
-        twin: dict[str, Any] = msgspec.json.decode(self._editable.to_str())
+        copy = self._editable_copy()
         # Far above the ids of added tokens, which the library numbers from the vocabulary's size.
-        twin["model"]["vocab"].update(zip(missing, itertools.count(self._first_lost_id)))
+        copy["model"]["vocab"].update(zip(missing, itertools.count(self._first_lost_id)))
         if _UNKNOWN in missing:
-            twin["model"]["unk_token"] = _UNKNOWN
-        return tokenizers.Tokenizer.from_str(msgspec.json.encode(twin).decode()).compile()
+            copy["model"]["unk_token"] = _UNKNOWN
+        return _load(copy)
 
 
 load_model = shared(Model)
 
 
-def _encode(tokenizer: CompiledTokenizer, rows: list[str]) -> Ragged:
+def _load(parts: dict[str, Any]) -> Any:
+    return library.load(msgspec.json.encode(parts).decode())
+
+
+def _encode(tokenizer: Any, rows: list[str]) -> Ragged:
     try:
-        with _one_thread():
-            encodings = tokenizer.encode_batch(rows, add_special_tokens=False)
-    except ValueError:
+        return library.encode(tokenizer, rows)
+    except library.LibraryError:
         if problems := _problems(tokenizer, rows):
             raise UnencodableRows(problems, _ADD_AN_UNKNOWN_TOKEN) from None
         raise
-    ids: list[Any] = [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
-    values = np.frombuffer(b"".join(ids), np.int64).astype(np.int32)
-    return Ragged.from_lengths(values, np.fromiter(map(len, ids), np.int64, len(ids)))
 
 
-def _problems(tokenizer: CompiledTokenizer, rows: list[str]) -> dict[int, str]:
+def _problems(tokenizer: Any, rows: list[str]) -> dict[int, str]:
     problems = {}
     for number, row in enumerate(rows):
         try:
             tokenizer.encode(row)
-        except ValueError as error:
+        except library.LibraryError as error:
             problems[number] = f"the tokenizer cannot encode it ({error})"
     return problems
-
-
-@contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
-    """Keeps the library to one thread, since a build already runs a worker on each core.
-
-    The limit applies to the whole process, so the earlier one is restored afterwards.
-    """
-    before = tokenizers.get_max_threads()
-    tokenizers.set_max_threads(1)
-    try:
-        yield
-    finally:
-        tokenizers.set_max_threads(before)

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import glob
+import posixpath
 from collections.abc import Iterator
 
 from seqmill import storage
@@ -37,46 +39,62 @@ class FileVocabulary(Vocabulary):
     @functools.cached_property
     def content(self) -> bytes:
         with naming_file(self.path):
-            try:
-                return _read(self._file)
-            except PermissionError:
-                raise Unusable("there is no permission to read it", "Grant it") from None
+            if (file := self._files[0]) is None:
+                raise self._missing_file()
+            return read_file(file)
 
     @functools.cached_property
-    def _file(self) -> storage.File:
-        path = str(self.path)
-        if file := storage.stat(_download(path) if path.startswith("hf://") else path):
-            return file
+    def _files(self) -> list[storage.File | None]:
+        return self._find_files()
+
+    def _find_files(self) -> list[storage.File | None]:
+        """The file with the content, then any others that are read. None for a missing one."""
+        folder, _, name = str(self.path).rpartition("/")
+        return find_files(folder, (name,))
+
+    def _missing_file(self) -> Unusable:
         is_trained = getattr(self, "train", None)
         remedy = "Run `seqmill vocab SPEC` to train it" if is_trained else "Correct its `path`"
-        raise Unusable("there is no such file", remedy)
+        return Unusable("there is no such file", remedy)
 
     def refresh(self) -> None:
-        if "_file" in vars(self) and storage.stat(self._file.path) != self._file:
+        if "_files" in vars(self) and self._find_files() != self._files:
             for name in list(vars(self)):
                 if isinstance(getattr(type(self), name, None), functools.cached_property):
                     del vars(self)[name]
 
 
 @shared
-def _read(file: storage.File) -> bytes:
-    return storage.read(file.path)
+def read_file(file: storage.File) -> bytes:
+    try:
+        return storage.read(file.path)
+    except PermissionError:
+        raise Unusable("there is no permission to read it", "Grant it") from None
+
+
+def find_files(folder: str, names: tuple[str, ...]) -> list[storage.File | None]:
+    """The files with these names in a folder, which may be on the Hub. None for a missing one."""
+    folder = _download(folder, names) if folder.startswith("hf://") else folder
+    return [storage.stat(f"{folder}/{name}") for name in names]
 
 
 @shared
-def _download(path: str) -> str:
+def _download(folder: str, names: tuple[str, ...]) -> str:
     """Goes through the Hub's own cache, so that later builds work offline."""
     try:
-        import huggingface_hub
+        import huggingface_hub as hub
     except ImportError:
         raise Unusable(
             "`hf://` paths need huggingface-hub", how_to_install("huggingface")
         ) from None
     try:
-        uri = huggingface_hub.parse_hf_uri(path)
-        return huggingface_hub.hf_hub_download(
-            uri.id, uri.path_in_repo, repo_type=uri.type, revision=uri.revision
-        )
+        uri = hub.parse_hf_uri(folder)
+        wanted = [glob.escape(posixpath.join(uri.path_in_repo, name)) for name in names]
+        with hub.utils.disable_progress_bars():
+            snapshot = hub.snapshot_download(
+                uri.id, repo_type=uri.type, revision=uri.revision, allow_patterns=wanted
+            )
+        return posixpath.join(snapshot, uri.path_in_repo).rstrip("/")
     except (OSError, ValueError) as error:
         raise Unusable(
             f"it cannot be downloaded: {str(error).splitlines()[0].rstrip('.')}",

@@ -55,6 +55,9 @@ class PassThroughVocabulary(Vocabulary):
     def decode(self, ids: Sequence[int]) -> str:
         return " ".join(map(str, self._text_ids(ids)))
 
+    def spell(self, ids: Sequence[int]) -> str:
+        return " ".join(map(str, ids))
+
     def id_to_token(self, id_: int) -> str:
         return str(id_)
 

@@ -64,6 +64,10 @@ class SentencePieceVocabulary(FileVocabulary):
     def unk_id(self) -> int | None:
         return _if_defined(self._model.processor.unk_id())
 
+    @functools.cached_property
+    def named_sentinels(self) -> tuple[int, ...]:
+        return () if self.extra_ids else self._find_sentinels()
+
     def encode_batch(self, texts: pa.Array) -> Ragged:
         return self._model.encode(texts)
 

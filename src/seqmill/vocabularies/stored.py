@@ -8,7 +8,7 @@ from seqmill.cache.manifest import VocabularyInfo
 from seqmill.cache.shard_file import read_checked
 from seqmill.errors import CacheError
 from seqmill.hashing import digest
-from seqmill.vocabularies import VOCABULARY_TYPES, Vocabulary
+from seqmill.vocabularies import VOCABULARY_TYPES, HuggingFaceVocabulary, Vocabulary
 
 _TYPE_NAMES = {cls: name for name, cls in VOCABULARY_TYPES.items()}
 _digest_once = functools.lru_cache(maxsize=16)(digest)
@@ -25,6 +25,7 @@ def describe_vocabulary(vocabulary: Vocabulary) -> VocabularyInfo:
         eos_id=vocabulary.eos_id,
         bos_id=vocabulary.bos_id,
         unk_id=vocabulary.unk_id,
+        sentinels=vocabulary.named_sentinels,
     )
 
 
@@ -40,4 +41,7 @@ def load_vocabulary(layout: Layout, info: VocabularyInfo) -> Vocabulary:
     path = layout.vocabulary_file(info.sha256)
     vocabulary = cls(**info.settings | {"path": path})
     vars(vocabulary)["content"] = read_checked(path, info.sha256)
+    if isinstance(vocabulary, HuggingFaceVocabulary):
+        # The cache has no copy of the files beside the tokenizer.json, which may have named these.
+        vars(vocabulary).update(pad_id=info.pad_id, eos_id=info.eos_id, bos_id=info.bos_id)
     return vocabulary

@@ -105,6 +105,9 @@ class TokenListVocabulary(FileVocabulary):
     def decode(self, ids: Sequence[int]) -> str:
         return " ".join(self._tokens.get(id_, NO_TOKEN) for id_ in self._text_ids(ids))
 
+    def spell(self, ids: Sequence[int]) -> str:
+        return " ".join(self._tokens.get(id_, NO_TOKEN) for id_ in ids)
+
     def id_to_token(self, id_: int) -> str:
         return self._tokens[id_]
 
