@@ -1,5 +1,7 @@
 """Builds the same text from every type of source, and compares each with TSV.
 
+The `tfds` and `huggingface` sources are compared with Parquet; `--prepared` runs only those.
+
 Also builds examples/many_to_many on the corpus's line-aligned files.
 """
 
@@ -7,6 +9,7 @@ import csv
 import gzip
 import itertools
 import json
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -35,10 +38,20 @@ def source(kind: str, files: object, **options: object) -> dict:
     return {"type": kind, "splits": {"train": files}, **options}
 
 
+def table_of(tsv: Path, columns: list[str]) -> pa.Table:
+    rows = [line.split("\t") for line in tsv.read_text("utf-8").split("\n") if line]
+    return pa.table(dict(zip(columns, zip(*rows, strict=True), strict=True)))
+
+
+def write_examples(table: pa.Table, path: Path) -> None:
+    arrays = {name: table[name].combine_chunks() for name in table.column_names}
+    encode_records(arrays, dict.fromkeys(arrays, Field("string"))).values.tofile(path)
+
+
 def sources_of(tsv: Path, columns: list[str], folder: Path) -> Iterator[tuple[str, dict]]:
     """The rows of a TSV file as each source that can hold them, TSV first."""
-    rows = [line.split("\t") for line in tsv.read_text("utf-8").split("\n") if line]
-    table = pa.table(dict(zip(columns, zip(*rows, strict=True), strict=True)))
+    table = table_of(tsv, columns)
+    rows = [list(row.values()) for row in table.to_pylist()]
     yield "tsv", source("tsv", str(tsv), columns=columns)
 
     with open(folder / "rows.csv", "w", encoding="utf-8", newline="") as file:
@@ -52,9 +65,7 @@ def sources_of(tsv: Path, columns: list[str], folder: Path) -> Iterator[tuple[st
     pq.write_table(table, folder / "rows.parquet")
     yield "parquet", source("parquet", "rows.parquet")
 
-    arrays = {name: table[name].combine_chunks() for name in columns}
-    records = encode_records(arrays, dict.fromkeys(columns, Field("string")))
-    records.values.tofile(folder / "rows.tfrecord")
+    write_examples(table, folder / "rows.tfrecord")
     description = dict.fromkeys(columns, "string")
     yield "tfexample", source("tfexample", "rows.tfrecord", feature_description=description)
 
@@ -88,6 +99,27 @@ def document_sources(jsonl: Path, folder: Path) -> Iterator[tuple[str, dict]]:
     for number, document in enumerate(documents):
         (folder / "documents" / str(number)).write_text(document, "utf-8")
     yield "files", source("files", "documents/*")
+
+
+def prepared_sources(tsv: Path, columns: list[str], folder: Path) -> Iterator[tuple[str, dict]]:
+    """Parquet first, then the files that `datasets` and TFDS would write for the same rows."""
+    table = table_of(tsv, columns)
+    pq.write_table(table, folder / "rows.parquet")
+    yield "parquet", source("parquet", "rows.parquet")
+
+    (saved := folder / "saved").mkdir(exist_ok=True)
+    (saved / "state.json").write_text(json.dumps({"_data_files": [{"filename": "data.arrow"}]}))
+    with pa.ipc.new_stream(str(saved / "data.arrow"), table.schema) as writer:
+        writer.write_table(table, max_chunksize=1000)
+    yield "huggingface", {"type": "huggingface", "path": "saved"}
+
+    (prepared := folder / "tfds/rows/1.0.0").mkdir(parents=True, exist_ok=True)
+    write_examples(table, prepared / "rows-train.tfrecord-00000-of-00001")
+    info = {"name": "rows", "splits": [{"name": "train", "shardLengths": [len(table)]}]}
+    (prepared / "dataset_info.json").write_text(json.dumps(info))
+    features = {"featuresDict": {"features": {name: {"text": {}} for name in columns}}}
+    (prepared / "features.json").write_text(json.dumps(features))
+    yield "tfds", {"type": "tfds", "name": "rows", "data_dir": "tfds"}
 
 
 def build(options: dict, columns: list[str], folder: Path) -> Measurement:
@@ -133,6 +165,9 @@ def many_to_many(corpus: Path, folder: Path) -> list[object]:
 
 
 def main() -> None:
+    only_prepared = "--prepared" in sys.argv
+    if only_prepared:
+        sys.argv.remove("--prepared")
     options = arguments(__doc__)
     corpus, folder = options.corpus, options.scratch
     pairs, lines, documents = (
@@ -140,6 +175,22 @@ def main() -> None:
         for name in ("pairs.tsv", "lines.txt", "docs.jsonl")
     )
     both = ["inputs", "targets"]
+    print_table(
+        [
+            "Text",
+            "Source",
+            "Wall s",
+            "Wall against Parquet",
+            "CPU against Parquet",
+            f"Within {TARGET}×",
+        ],
+        itertools.chain(
+            compare("pairs", prepared_sources(pairs, both, folder), both, folder),
+            compare("lines", prepared_sources(lines, ["text"], folder), ["text"], folder),
+        ),
+    )
+    if only_prepared:
+        return
     print_table(
         ["Text", "Source", "Wall s", "Wall against TSV", "CPU against TSV", f"Within {TARGET}×"],
         itertools.chain(

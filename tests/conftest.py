@@ -136,3 +136,12 @@ def _value(feature, field):
     convert = {"string": bytes.decode, "bool": bool}.get(field.dtype, lambda value: value)
     values = list(map(convert, getattr(feature, kind).value))
     return values if field.is_list else values[0]
+
+
+@pytest.fixture(scope="session")
+def datasets(tmp_path_factory):
+    """Hugging Face's library, kept from the network and from the user's own cache."""
+    library = pytest.importorskip("datasets")
+    library.config.HF_HUB_OFFLINE, library.config.HF_UPDATE_DOWNLOAD_COUNTS = True, False
+    library.config.HF_DATASETS_CACHE = tmp_path_factory.mktemp("datasets")
+    return library

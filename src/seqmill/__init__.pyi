@@ -62,10 +62,12 @@ from .reading.shares import TaskShare as TaskShare
 from .sources import CsvDataSource as CsvDataSource
 from .sources import DataSource as DataSource
 from .sources import FunctionDataSource as FunctionDataSource
+from .sources import HuggingFaceDataSource as HuggingFaceDataSource
 from .sources import JsonLinesDataSource as JsonLinesDataSource
 from .sources import ParallelDataSource as ParallelDataSource
 from .sources import ParquetDataSource as ParquetDataSource
 from .sources import TextLineDataSource as TextLineDataSource
+from .sources import TfdsDataSource as TfdsDataSource
 from .sources import TFExampleDataSource as TFExampleDataSource
 from .sources import TsvDataSource as TsvDataSource
 from .sources import WholeFileDataSource as WholeFileDataSource

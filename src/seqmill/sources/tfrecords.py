@@ -73,3 +73,17 @@ def whole_frames(chunks: Iterable[bytes], file: int, offset: int, limit: int) ->
         missing = start + (size or HEADER_BYTES) - end
     if any(held):
         raise RecordError(file, offset, f"the record is cut short. {_DAMAGED}")
+
+
+def only_records(every: Iterable[Frames], numbers: range) -> Iterator[Frames]:
+    """The records of a file that have these numbers."""
+    first = 0
+    for frames in every:
+        bounds = frames.bounds[max(numbers.start - first, 0) : numbers.stop - first + 1]
+        if len(bounds) == len(frames.bounds):
+            yield frames
+        elif len(bounds) > 1:
+            excerpt = frames.excerpt.before(bounds[-1]).after(bounds[0])
+            yield Frames(excerpt, [bound - bounds[0] for bound in bounds])
+        if (first := first + len(frames.bounds) - 1) >= numbers.stop:
+            return

@@ -81,6 +81,10 @@ class ParsedExamples:
             values, offsets = pa.array(numbers.values), numbers.offsets
         return pa.LargeListArray.from_arrays(offsets, values), kinds
 
+    def problems(self) -> dict[int, str]:
+        """The records that were found broken so far, by row."""
+        return dict.fromkeys(np.flatnonzero(self.broken).tolist(), "it is not a tf.Example.")
+
     def _per_row(self, fields: _Fields) -> np.ndarray:
         return np.bincount(fields.rows, minlength=self._count)
 
