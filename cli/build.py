@@ -18,11 +18,16 @@ def build(
     seed: arguments.SeedOption = 0,
     force: Annotated[bool, typer.Option("--force", help="Rebuild up-to-date tasks too.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
+    from_seqio_cache: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Copy a seqio module's examples from seqio's own cache."),
+    ] = None,
 ) -> None:
     """Build the tasks that are new or have changed. Other options go to Beam.
 
     Example: seqmill build spec.yaml --cache cache --only en_de
     """
+    from seqmill.api import loading
     from seqmill.cli.build_summary import print_summary
     from seqmill.cli.progress import BuildDisplay
 
@@ -30,7 +35,7 @@ def build(
     try:
         with BuildDisplay() as display:
             result = pipelines.build(
-                spec,
+                loading.from_seqio_cache(spec, from_seqio_cache) if from_seqio_cache else spec,
                 cache,
                 only=only or (),
                 workers=workers,

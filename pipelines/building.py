@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from seqmill import storage
-from seqmill.api.loading import SpecLike, load_spec, select_tasks
+from seqmill.api.loading import SpecLike, load_spec, tasks_to_build
 from seqmill.building.block_store import LocalBlockStore
 from seqmill.building.freshness import Verdict, bring_up_to_date, judge
 from seqmill.building.job import Job
@@ -23,9 +23,9 @@ from seqmill.cache.lock import (
     Lock,
     locked,
 )
-from seqmill.cache.mixtures import forget_mixture, list_mixtures, record_mixtures
+from seqmill.cache.mixtures import forget_mixture, list_mixtures, namesake_of, record_mixtures
 from seqmill.cache.publishing import is_published
-from seqmill.errors import JobError
+from seqmill.errors import JobError, SpecError
 from seqmill.pipelines.preparing import prepare_tasks
 from seqmill.pipelines.runners import Runner
 from seqmill.spec.registry import Spec
@@ -86,9 +86,13 @@ def build(
     runner, observer = Runner(beam_args, workers), observer or BuildObserver()
     layout, spec = Layout(storage.absolute(cache)), load_spec(spec)
     runner.check_reachable([layout.root], "the cache")
+    only = [only] if isinstance(only, str) else only
+    selected, unopened = tasks_to_build(spec, only, layout, seed=seed, force=force)
+    if unopened and (dry_run or not runner.waits):  # these have no summary to report them in
+        raise SpecError("\n\n".join(unopened.values()))
     tasks, waiting, failed = prepare_tasks(
         spec,
-        select_tasks(spec, [only] if isinstance(only, str) else only),
+        selected,
         layout,
         runner,
         seed=seed,
@@ -96,6 +100,7 @@ def build(
         dry_run=dry_run,
         announce=observer.preparing,
     )
+    failed |= unopened
     plans = _plan(tasks, seed, runner)
 
     def judge_all() -> list[Verdict]:
@@ -172,7 +177,8 @@ def _record_all_but_data(layout: Layout, spec: Spec, verdicts: Sequence[Verdict]
     storage.in_parallel(
         lambda each: record_mixtures(layout, [each]), spec.mixtures.values(), remote=is_remote
     )
-    for name in spec.tasks.keys() & list_mixtures(layout):
+    shadowing = {*spec.tasks, *map(namesake_of, spec.tasks)} - spec.mixtures.keys()
+    for name in shadowing.intersection(list_mixtures(layout)):
         forget_mixture(layout, name)
 
 

@@ -7,6 +7,8 @@ from . import ragged as ragged
 from . import sources as sources
 from . import token_preprocessors as token_preprocessors
 from . import vocabularies as vocabularies
+from .api.evaluation import evaluate as evaluate
+from .api.loading import from_seqio_cache as from_seqio_cache
 from .api.loading import load_spec as load_spec
 from .api.opening import open_cache as open_cache
 from .api.registered import add_global_cache_dirs as add_global_cache_dirs

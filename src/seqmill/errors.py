@@ -19,6 +19,10 @@ class SpecError(SeqmillError):
     exit_status = 2
 
 
+class SourceFailed(SpecError):
+    """A source that cannot be opened, such as a missing data set. A build goes on without it."""
+
+
 class DataError(SeqmillError):
     """Source data that cannot be used. It fails its own task and no other."""
 
@@ -48,7 +52,8 @@ def naming(subject: str) -> Iterator[None]:
     try:
         yield
     except SpecError as error:
-        raise SpecError(f"{subject}: {error}") from error.__cause__
+        kind = SourceFailed if isinstance(error, SourceFailed) else SpecError
+        raise kind(f"{subject}: {error}") from error.__cause__
 
 
 def nearest(name: str, known: Iterable[str]) -> list[str]:

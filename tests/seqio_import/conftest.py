@@ -1,3 +1,4 @@
+import functools
 import io
 import json
 import random
@@ -88,11 +89,16 @@ def cache(module):
 
 
 @pytest.fixture
-def in_seqio(module):
-    """Imports the module as a seqio user would. Gives a function that sets seqio's cache folder."""
+def in_seqio(module, load_in_seqio):
+    return functools.partial(load_in_seqio, module)
+
+
+@pytest.fixture
+def load_in_seqio():
+    """Imports a module as a seqio user would, and sets seqio's cache folder."""
     import seqio
 
-    def load(cache):
+    def load(module, cache):
         forget()
         runpy.run_path(str(module))
         seqio.set_global_cache_dirs([str(cache)])

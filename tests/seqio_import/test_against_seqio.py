@@ -87,10 +87,11 @@ def test_span_corruption_carries_over_with_its_arguments(cache, in_seqio):
     assert shapes(seqmill.open_cache(cache).get_dataset("spans", lengths)) == expected
 
 
-@pytest.mark.parametrize("with_spec", [False, True])
-def test_the_reader_names_a_later_step_that_it_cannot_run(with_spec, cache, module):
-    with pytest.raises(SpecError, match=r"(?s)read-time step drop_long.*through seqio"):
-        seqmill.open_cache(cache, module if with_spec else None).get_dataset("later_step", LENGTHS)
+def test_a_later_step_of_the_modules_own_needs_the_module(cache, module):
+    with pytest.raises(SpecError, match=r"(?s)read-time step drop_long.*open_cache"):
+        seqmill.open_cache(cache).get_dataset("later_step", LENGTHS)
+    found = seqmill.open_cache(cache, module).get_dataset("later_step", None)
+    assert bag(found, LENGTHS) == bag(seqmill.open_cache(cache).get_dataset("short"), LENGTHS)
 
 
 @pytest.mark.parametrize("name", ["supervised", "all", "own_rate"])

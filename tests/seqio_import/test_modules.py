@@ -235,8 +235,8 @@ def test_a_bad_record_is_named_by_its_place(body, lines, message, write_module, 
     ("body", "message"),
     [
         (
-            "add([t5.preprocess_tsv, lambda ds: ds.map(lambda x: x | {'grid': tf.eye(2)})])",
-            r"task task: feature 'grid' is TensorSpec\(shape=\(2, 2\)",
+            "add([t5.preprocess_tsv, lambda ds: ds.map(lambda x: x | {'grid': {'a': 1}})])",
+            r"task task: feature 'grid' is a dict",
         ),
         (
             "def pick(ds):\n"
@@ -288,7 +288,7 @@ def test_mixtures_that_a_cache_cannot_name_do_not_stop_a_build(write_module, bui
     module = write_module(
         "add([t5.preprocess_tsv])\n"
         "rate = functools.partial(seqio.mixing_rate_num_examples, maximum=float('inf'))\n"
-        "for name in ('flan/all', 'task', 'good'):\n"
+        "for name in ('flan/all', 'good'):\n"
         "    seqio.MixtureRegistry.add(name, [seqio.TaskRegistry.get('task')], rate)\n"
     )
     cache = seqmill.open_cache(build(module))

@@ -15,7 +15,8 @@ def private_parts(source):
     """Imports from `tensorflow.python`, and private attributes that the module does not define."""
     nodes = list(ast.walk(ast.parse(source)))
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
-    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    own = {"_replace"}  # of a NamedTuple
+    own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     own |= {node.attr for node in attributes if ast.unparse(node.value) in ("self", "cls")}
     found = {node.attr for node in attributes if re.fullmatch("_[^_].*", node.attr)} - own
     return found | set(re.findall(r'tensorflow\.python|(?<=attr)\w*\([^()]*"_[^_]\w*"', source))

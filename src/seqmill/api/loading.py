@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from seqmill import storage
-from seqmill.errors import SpecError, suggest
+from seqmill.cache.layout import Layout
+from seqmill.cache.mixtures import namesake_of, walk
+from seqmill.errors import SourceFailed, SpecError, suggest
 from seqmill.options import in_project
 from seqmill.seqio_import.registries import seqio_registrations
 from seqmill.spec.mixture import Mixture
@@ -72,7 +74,36 @@ def _module_file(name: str) -> str:
     raise SpecError(f"there is no spec file or module {name}.")
 
 
+def from_seqio_cache(module: SpecLike, folder: str | os.PathLike[str]) -> Spec:
+    """A seqio module's spec, whose tasks copy their examples from a cache that seqio wrote."""
+    spec = load_spec(module)
+    if not hasattr(spec, "read_from"):
+        raise SpecError(
+            "taking over seqio's cache needs the module that registers its tasks with seqio. "
+            "Pass that module as the spec."
+        )
+    spec.read_from(storage.absolute(folder))
+    return spec
+
+
 def select_tasks(spec: Spec, only: Sequence[str] = ()) -> list[Task]:
+    return [spec.tasks[name] for name in _selected_names(spec, only)]
+
+
+def tasks_to_build(
+    spec: Spec, only: Sequence[str], layout: Layout, *, seed: int, force: bool
+) -> tuple[list[Task], dict[str, str]]:
+    """The selected tasks, and apart from them the message of each whose source failed to open."""
+    tasks, failed = [], {}
+    for name in _selected_names(spec, only):
+        try:
+            tasks.append(spec.task_for_building(name, layout, seed, force))
+        except SourceFailed as error:
+            failed[name] = str(error)
+    return tasks, failed
+
+
+def _selected_names(spec: Spec, only: Sequence[str]) -> list[str]:
     """The tasks that names or regular expressions match whole; a mixture stands for its tasks."""
     selected: set[str] = set()
     names = [*spec.tasks, *spec.mixtures]
@@ -87,5 +118,6 @@ def select_tasks(spec: Spec, only: Sequence[str] = ()) -> list[Task]:
             ) from None
         if not matches:
             raise SpecError(f"--only {pattern!r} selects nothing. {suggest(pattern, names)}")
-        selected |= {task.name for name in matches for task in spec.tasks_of(name)}
-    return [spec.tasks[name] for name in spec.tasks if name in selected or not only]
+        matches += map(namesake_of, list(matches))
+        selected |= {member for name in matches for member in walk(name, spec.mixtures)}
+    return [name for name in spec.tasks if name in selected or not only]

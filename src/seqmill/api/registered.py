@@ -1,5 +1,6 @@
 """The entry points that seqio users know, over the registries."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from seqmill.cache.layout import Layout
 from seqmill.cache.rates import CountRate
 from seqmill.converters import FeatureConverter
 from seqmill.errors import SpecError
+from seqmill.reading.cache import Cache
 from seqmill.reading.catalog import Catalog
 from seqmill.reading.dataset import Dataset
 from seqmill.reading.plan import plan_read
@@ -21,6 +23,7 @@ from seqmill.spec.registry import Spec, current_spec, get_mixture_or_task
 from seqmill.spec.task import Task
 
 Folder = str | os.PathLike[str]
+CacheLike = Folder | Cache
 
 _cache_dirs: list[str] = []
 
@@ -44,7 +47,7 @@ def add_global_cache_dirs(folders: Folder | Iterable[Folder]) -> None:
 def read_definition(
     definition: Readable,
     use_cached: bool | None,
-    cache: Folder | None,
+    cache: CacheLike | None,
     rates: Any,
     arguments: Mapping[str, Any],
 ) -> Dataset:
@@ -87,11 +90,12 @@ def select_registered(
     definition: Task | Mixture,
     split: str,
     use_cached: bool | None,
-    cache: Folder | None,
+    cache: CacheLike | None,
     rates: Any = None,
 ) -> Selection:
     spec = _spec_around(definition)
     if use_cached or (use_cached is None and cache is not None):
+        cache = cache.layout.root if isinstance(cache, Cache) else cache
         folders = _cache_dirs if cache is None else [storage.absolute(cache)]
         if not folders:
             raise SpecError(
@@ -118,6 +122,6 @@ def _spec_around(definition: Task | Mixture) -> Spec:
     """The definition, with the spec in which its members are to be found."""
     if isinstance(definition, Task):
         return Spec([definition])
-    home, spec = definition.spec or current_spec(), Spec()
-    spec.tasks, spec.mixtures = home.tasks, home.mixtures | {definition.name: definition}
+    spec = copy.copy(definition.spec or current_spec())
+    spec.mixtures = spec.mixtures | {definition.name: definition}
     return spec

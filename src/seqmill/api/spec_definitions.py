@@ -6,7 +6,7 @@ import msgspec
 
 from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.catalog import Definitions
-from seqmill.spec.definition import check_cached, describe_features
+from seqmill.spec.definition import describe_features
 from seqmill.spec.registry import Spec
 
 
@@ -17,9 +17,9 @@ class SpecDefinitions(Definitions):
 
     def applied_to(self, task: CachedTask) -> CachedTask:
         """Checks what is stored against the spec, and takes all that is not from the spec."""
-        if (definition := self._spec.tasks.get(task.name)) is None:
+        if task.name not in self.tasks:
             return task
-        check_cached(definition, task.manifest)
+        definition = self._spec.task_for_reading(task.manifest)
         manifest = msgspec.structs.replace(
             task.manifest,
             features=describe_features(definition),

@@ -22,7 +22,7 @@ def metadata_files(
     features = {
         name: {
             "dtype": "string" if field.dtype == "bytes" else field.dtype,
-            "shape": [None] if field.is_list else [],
+            "shape": [None, *(field.inner or ())] if field.is_list else [],
         }
         for name, field in fields.items()
     }
@@ -33,8 +33,9 @@ def metadata_files(
             stats[f"{feature}_tokens"] = counts.plain_tokens
             stats[f"{feature}_max_tokens"] = counts.plain_longest
         files[f"stats.{name}.json"] = _json(stats)
+        present = {key: each for key, each in features.items() if fields[key].is_in(name)}
         files[f"info.{name}.json"] = _json(
-            {"features": features, "num_shards": len(split.shards), "seqio_version": _SEQIO_VERSION}
+            {"features": present, "num_shards": len(split.shards), "seqio_version": _SEQIO_VERSION}
         )
     return files
 

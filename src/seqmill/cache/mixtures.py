@@ -26,6 +26,14 @@ class MixtureRules:
     rates: dict[str, Rate]  # by the name of each task or nested mixture
 
 
+def namesake_of(task: str) -> str:
+    """The name of a mixture that a seqio module has named like one of its tasks.
+
+    As in seqio, the bare name means that mixture when it is read, and the task inside a mixture.
+    """
+    return f"{task}#mixture"
+
+
 def walk(name: str, mixtures: Mapping[str, MixtureRules]) -> list[str]:
     """`name` and all that it draws from, once each, members before the mixtures that hold them."""
     depths: dict[str, int] = {}  # how many levels of mixtures each one holds, itself included

@@ -7,6 +7,7 @@ from msgspec import Struct
 from seqmill.cache.earlier_builds import EarlierBuild, list_builds
 from seqmill.cache.mixtures import MixtureRules, read_mixture, walk
 from seqmill.cache.rates import MissingRateFunction
+from seqmill.cache.seqio_caches import refuse_seqio_cache
 from seqmill.errors import CacheError, SeqmillError, SpecError, unknown
 from seqmill.inspecting.budget import Spending, spend
 from seqmill.inspecting.samples import Sampler
@@ -90,6 +91,7 @@ class _Contents:
         members = {member for mixture in self._sound.values() for member in mixture.rates}
         known = {*self._built, *self._catalog.definitions.tasks, *self.mixtures, *members}
         if not known:
+            refuse_seqio_cache(self._layout)
             raise CacheError(
                 f"nothing is built in {self._layout.root}.\nCheck the path, or run `seqmill build`."
             )

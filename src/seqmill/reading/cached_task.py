@@ -106,11 +106,6 @@ class CachedTask:
 
     def steps(self) -> tuple[TokenPreprocessor, ...]:
         for info in self.manifest.token_preprocessors:
-            if info.options.get("needs") == "seqio":
-                raise SpecError(
-                    f"task {self.name} has the read-time step {info.name}, which only seqio can "
-                    "run.\nRead the task through seqio, with use_cached=True."
-                )
             if not info.built_in and self.definition is None:
                 raise SpecError(
                     f"task {self.name} has the read-time step {info.name}, and a cache holds no "

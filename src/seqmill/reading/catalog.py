@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from seqmill.cache.layout import Layout
-from seqmill.cache.mixtures import MixtureRules, list_mixtures, read_mixture, walk
+from seqmill.cache.mixtures import MixtureRules, list_mixtures, namesake_of, read_mixture, walk
+from seqmill.cache.seqio_caches import refuse_seqio_cache
 from seqmill.errors import CacheError, SpecError, suggest
 from seqmill.reading.cached_task import CachedTask, build_command, find_task
 from seqmill.reading.shares import Selection
@@ -34,14 +35,18 @@ class Catalog:
     layouts: Sequence[Layout]
     definitions: Definitions = dataclasses.field(default_factory=Definitions)
 
-    def select(self, wanted: str | MixtureRules) -> Selection:
+    def select(self, wanted: str | MixtureRules, *, task_first: bool = False) -> Selection:
         if not isinstance(wanted, str | MixtureRules):
             raise SpecError(
                 f"expected a name or a Mixture, found {type(wanted).__name__}. Pass a task's "
                 "name, or call task.get_dataset(..., cache=FOLDER)."
             )
+        recorded = functools.cache(self._recorded_mixtures)
+        if isinstance(wanted, str) and not task_first:
+            known = self.definitions.mixtures if wanted in self.definitions else recorded()
+            wanted = namesake_of(wanted) if namesake_of(wanted) in known else wanted
         name = wanted if isinstance(wanted, str) else wanted.name
-        mixtures = self._mixtures_under(wanted)
+        mixtures = self._mixtures_under(wanted, recorded)
         names = [each for each in walk(name, mixtures) if each not in mixtures]
         found = map_in_threads(self._find, names)
         tasks = {task.name: self.definitions.applied_to(task) for task in found if task}
@@ -50,13 +55,14 @@ class Catalog:
         return Selection(name, tasks, mixtures)
 
     def task(self, name: str) -> CachedTask:
-        selection = self.select(name)
+        selection = self.select(name, task_first=True)
         if selection.is_mixture:
             raise SpecError(f"{name} is a mixture, and this needs a task. Name one of its tasks.")
         return selection.tasks[name]
 
-    def _mixtures_under(self, wanted: str | MixtureRules) -> dict[str, MixtureRules]:
-        recorded = functools.cache(self._recorded_mixtures)
+    def _mixtures_under(
+        self, wanted: str | MixtureRules, recorded: Callable[[], Mapping[str, Layout]]
+    ) -> dict[str, MixtureRules]:
         mixtures: dict[str, MixtureRules] = {}
         pending = [wanted]
         while pending:
@@ -81,6 +87,8 @@ class Catalog:
         return next(filter(None, (find_task(layout, name) for layout in self.layouts)), None)
 
     def _not_built(self, name: str, missing: list[str]) -> CacheError:
+        if not self._listed_tasks():
+            refuse_seqio_cache(self.layouts[0])
         folders = " or ".join(layout.root for layout in self.layouts)
         remedy = f"Run `{build_command(self.layouts[0], name)}`."
         may_be_a_slip = missing == [name] and name not in self.definitions

@@ -68,7 +68,10 @@ def plan_read(selection: Selection, settings: ReadSettings) -> Plan:
     check_lengths(settings.lengths, features, sample.columns)
     if settings.feature_converter:
         settings.feature_converter.check(settings.lengths, features)
-    sample = Examples({name: sample[name] for name in _columns_read(sample, settings)})
+    absent = {
+        n for task in tasks for n, field in task.manifest.fields.items() if not field.is_in(split)
+    }
+    sample = Examples({n: sample[n] for n in _columns_read(sample, settings) if n not in absent})
 
     # Memory goes to each task in proportion to what it gives.
     flows = [shares[task.name] / task.num_examples(split) for task in tasks]

@@ -30,7 +30,8 @@ class StoredExamples:
         stored = self._fields.keys() & task.manifest.features.keys()
         check_lengths(lengths, stored, self._fields)
         self._finisher = ExampleMaker(task.manifest, (), lengths)
-        self._wanted = self._finisher.fields_for(self._fields)
+        self._shown = [name for name, field in self._fields.items() if field.is_in(split)]
+        self._wanted = self._finisher.fields_for(self._shown)
         self._starts = offsets_of([shard.entry.examples for shard in self._shards])
         self._indexes: dict[int, np.ndarray] = {}
         content = digest_of([[shard.entry.index_sha256 for shard in self._shards], lengths])
@@ -71,4 +72,4 @@ class StoredExamples:
 
     def _decode(self, records: Ragged) -> Examples:
         stored = decode_records(records, self._fields, self._wanted)
-        return self._finisher.finish(stored, self._fields, seed=0).examples
+        return self._finisher.finish(stored, self._shown, seed=0).examples

@@ -17,6 +17,14 @@ _ARROW_TYPES = {"string": TEXT, "bytes": pa.large_binary()}
 class Field(msgspec.Struct, frozen=True):
     dtype: DType
     is_list: bool = False
+    # The two below arise only in tasks from seqio, and a manifest leaves them out when unset.
+    # The sizes after the first of a tensor that is stored flat; (None,) if its rows are ragged.
+    inner: tuple[int | None, ...] | msgspec.UnsetType = msgspec.UNSET
+    # The only splits that have the field. The records of others hold a filler that nobody sees.
+    splits: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
+
+    def is_in(self, split: str) -> bool:
+        return self.splits is msgspec.UNSET or split in self.splits
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -34,6 +42,11 @@ class Field(msgspec.Struct, frozen=True):
     def arrow_type(self) -> pa.DataType:
         item = _ARROW_TYPES.get(self.dtype) or pa.type_for_alias(self.dtype)
         return pa.large_list(item) if self.is_list else item
+
+
+def row_lengths_name(name: str) -> str:
+    """The field in which seqio keeps the row lengths of a ragged feature."""
+    return f"_rl:0:{name}"
 
 
 IDS = Field("int32", is_list=True)

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any, Self
 
+from seqmill.tensorflow_bridge.gin_bindings import bound_values
+
 
 @dataclasses.dataclass(frozen=True)
 class LibraryCall:
@@ -25,7 +27,7 @@ class LibraryCall:
         found = functools.reduce(_attribute, path.split("."), sys.modules.get(module))
         if found is not function:
             return cls("", {})
-        return cls(f"{module}.{path}", _gin_bindings(function) | keywords)
+        return cls(f"{module}.{path}", bound_values(function) | keywords)
 
 
 def overridden(value: Any, base: type, methods: Iterable[str]) -> str | None:
@@ -34,14 +36,6 @@ def overridden(value: Any, base: type, methods: Iterable[str]) -> str | None:
         if method in vars(value) or getattr(type(value), method) is not getattr(base, method):
             return f"{type(value).__name__}.{method}"
     return None
-
-
-def _gin_bindings(function: Any) -> dict[str, Any]:
-    gin = sys.modules.get("gin")
-    try:
-        return gin.get_bindings(function) if gin else {}
-    except ValueError:  # it is not configurable
-        return {}
 
 
 def _attribute(holder: Any, name: str) -> Any:

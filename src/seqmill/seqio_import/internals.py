@@ -20,6 +20,13 @@ reverses_extra_ids = attrgetter("_reverse_extra_ids")
 normalizer_overrides = attrgetter("_normalizer_spec_overrides")
 
 
+def cached_source(folder: str, split: str) -> Any:
+    """seqio's own reader of a split in its cache."""
+    from seqio import dataset_providers
+
+    return dataset_providers._CachedDataSource(folder, split)
+
+
 def swap_entries(registry: Any, entries: dict[str, Any]) -> dict[str, Any]:
     """Gives the registry these tasks or mixtures, and returns those that it held."""
     held, registry._REGISTRY = registry._REGISTRY, entries

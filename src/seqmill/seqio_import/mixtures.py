@@ -1,6 +1,7 @@
 """seqio's mixtures and rates as seqmill's."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import seqio
@@ -15,16 +16,17 @@ from seqmill.user_code.loading import function_name
 _BY_EXAMPLES = ("seqio.utils.mixing_rate_num_examples", "t5.data.utils.rate_num_examples")
 
 
-def take_over_mixture(mixture: Any) -> Mixture:
+def take_over_mixture(mixture: Any, own_name: str, names: Mapping[str, str]) -> Mixture:
+    """`names` gives our name for each member."""
     own_way = overridden(mixture, seqio.Mixture, internals.MIXTURE_METHODS)
     sample, members = internals.sample_function(mixture), internals.members_by_name(mixture)
     if LibraryCall.of(sample).name.rpartition(".")[2] != "sample_from_datasets":
         own_way = function_name(sample)
     rates = {
-        name: _refusal(mixture.name, own_way) if own_way else _rate(rate, members[name])
+        names[name]: _refusal(mixture.name, own_way) if own_way else _rate(rate, members[name])
         for name, rate in mixture.rate_per_task_name.items()
     }
-    return Mixture(mixture.name, rates.items())
+    return Mixture(own_name, rates.items())
 
 
 def _rate(rate: Any, task: Any) -> Rate:

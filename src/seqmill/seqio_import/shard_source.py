@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import inspect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ import xxhash
 from seqmill import storage
 from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
-from seqmill.errors import RecordError, SpecError
+from seqmill.errors import RecordError, SourceFailed, SpecError
 from seqmill.options import NOT_IN_DEFINITION, Location, options
 from seqmill.seqio_import import internals
 from seqmill.seqio_import.equivalents import overridden
@@ -26,18 +27,17 @@ from seqmill.sources.base import DataSource, Piece, Split
 from seqmill.sources.matching import shown
 from seqmill.sources.packed_records import pack_records, unpack_records
 from seqmill.storage import File
-from seqmill.tensorflow_bridge.elements import pack
-from seqmill.tensorflow_bridge.internals import global_seed
+from seqmill.tensorflow_bridge.elements import common_spec, filled, pack, unpacker
 from seqmill.tensorflow_bridge.row_program import count_elements
-from seqmill.tensorflow_bridge.seeding import repeatable
+from seqmill.tensorflow_bridge.seeding import make_repeatably, repeatable
 from seqmill.tensorflow_bridge.tracing import (
-    apply_stage,
-    check_inner_randomness,
+    apply_stages,
     describe_tf_exception,
 )
 from seqmill.user_code.loading import USER_FAILURES, function_name
 
 _FETCHED_AT_ONCE = 64
+_REMEDY = "Make its data available, or leave the task out with --only."
 
 
 @options
@@ -52,6 +52,8 @@ class SeqioShards(DataSource):
     contents: dict[str, list[File]] = dataclasses.field(
         default_factory=dict, metadata=NOT_IN_DEFINITION
     )
+    # Those of an earlier build, so that a reader need not ask the source, whose data it may lack.
+    built_splits: tuple[str, ...] = dataclasses.field(default=(), metadata=NOT_IN_DEFINITION)
 
     @classmethod
     def of(cls, source: Any, task: str, chain: Chain) -> "SeqioShards":
@@ -62,14 +64,32 @@ class SeqioShards(DataSource):
 
     @property
     def splits(self) -> tuple[str, ...]:
-        return tuple(map(str, self.source.splits))
+        with _opening_source():
+            if splits := self.built_splits or tuple(map(str, self.source.splits)):
+                return splits
+        raise SourceFailed(f"its source, {self.source}, has no splits.\n{_REMEDY}")
 
-    def element_specs(self) -> list[Any]:
-        """One for each split."""
-        with _failing_as_spec_error():
-            return [
-                self._open(split, self._shards(split), 0)[1].element_spec for split in self.splits
-            ]
+    @functools.cached_property
+    def split_specs(self) -> dict[str, Any]:
+        """The spec of each split's elements, after the chain."""
+        with _opening_source():
+            opened = {split: self._open(split, self._shards(split), 0) for split in self.splits}
+        return {split: after.element_spec for split, (_, after) in opened.items()}
+
+    @functools.cached_property
+    def element_spec(self) -> Any:
+        return common_spec(list(self.split_specs.values()))
+
+    @property
+    def only_in(self) -> dict[str, tuple[str, ...]]:
+        """The splits of each feature that some split lacks."""
+        names = self.element_spec if isinstance(self.element_spec, Mapping) else ()
+        found = {n: tuple(s for s, spec in self.split_specs.items() if n in spec) for n in names}
+        return {name: splits for name, splits in found.items() if splits != self.splits}
+
+    def unpacked(self, records: Any) -> Any:
+        """The dataset of elements, from one of this source's records."""
+        return records.map(unpacker(self.element_spec))
 
     def list_files(self, split: str) -> list[File]:
         """One file for each shard. A shard that is no file is described by its examples' digest."""
@@ -77,10 +97,10 @@ class SeqioShards(DataSource):
             return files_of(self.patterns[split], split)
         if split in self.contents:
             return self.contents[split]
-        with _failing_as_spec_error():
+        with _opening_source():
             shards = self._shards(split)
-            is_function = isinstance(self.source, seqio.FunctionDataSource)
-            files = [] if is_function else [storage.stat(storage.absolute(s)) for s in shards]
+            # A function's one shard is named after its split, and a file may have that name too.
+            files = [] if shards == [split] else [storage.stat(storage.absolute(s)) for s in shards]
             if files and all(files):
                 return list(filter(None, files))
             self.contents[split] = [self._content(split, shards, i) for i in range(len(shards))]
@@ -130,13 +150,7 @@ class SeqioShards(DataSource):
     def _open(self, split: str, shards: list[str], index: int) -> tuple[Any, Any]:
         """The shard's dataset before and after the chain."""
         seed = _seed_of(self.task, index)
-        try:
-            # A global seed would change what seeded steps draw, so only unseeded ones get one.
-            with repeatable(None):
-                return self._datasets(split, shards, index, seed)
-        except (SpecError, RuntimeError):
-            with repeatable(seed % (1 << 31)):
-                return self._datasets(split, shards, index, seed)
+        return make_repeatably(lambda: self._datasets(split, shards, index, seed), seed)
 
     def _datasets(self, split: str, shards: list[str], index: int, seed: int) -> tuple[Any, Any]:
         with seqio.map_seed_manager(seed):
@@ -148,18 +162,14 @@ class SeqioShards(DataSource):
                     split=split,
                     shard_info=seqio.ShardInfo(index, len(shards)),
                     shuffle=False,
-                    seed=seed if _takes_seed(self.source) else None,
+                    seed=seed if takes_seed(self.source) else None,
                 )
-            after = before
-            for stage in self.chain.stages():
-                given, after = after, apply_stage(stage, after)
-                if global_seed() is not None:
-                    check_inner_randomness(stage[0], after, given)
-        return before, after
+            return before, apply_stages(self.chain.stages(), before)
 
     def _records(self, split: str, shards: list[str], index: int) -> Iterator[bytes]:
         def fetched(count: int) -> Iterator[bytes]:
-            batches = self._open(split, shards, index)[1].map(pack).batch(count)
+            dataset = filled(self._open(split, shards, index)[1], self.element_spec)
+            batches = dataset.map(pack).batch(count)
             with repeatable(None):
                 return itertools.chain.from_iterable(batches.as_numpy_iterator())
 
@@ -206,17 +216,18 @@ def _seed_of(task: str, shard: int) -> int:
     return int.from_bytes(hashed[:7], "little")
 
 
-def _takes_seed(source: Any) -> bool:
+def takes_seed(source: Any) -> bool:
     if not isinstance(source, seqio.FunctionDataSource):
         return True
     return "seed" in inspect.signature(internals.dataset_function(source)).parameters
 
 
 @contextlib.contextmanager
-def _failing_as_spec_error() -> Iterator[None]:
+def _opening_source() -> Iterator[None]:
     try:
         yield
     except SpecError:
         raise
     except USER_FAILURES as error:
-        raise SpecError(f"its source raised {describe_tf_exception(error)}") from error
+        problem = f"its source raised {describe_tf_exception(error)}\n{_REMEDY}"
+        raise SourceFailed(problem) from error

@@ -1,54 +1,60 @@
 """Chooses how a seqio task's source and text steps run, so that they give seqio's examples."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import seqio
 import tensorflow as tf
 
+from seqmill.records.field import Field
 from seqmill.seqio_import import internals
+from seqmill.seqio_import.columns import fields_of
 from seqmill.seqio_import.file_sources import SeqioExamples, SeqioLines, patterns_of
 from seqmill.seqio_import.shard_source import SeqioShards
 from seqmill.seqio_import.steps import RECORD_SPEC, Chain, SeqioSteps
 from seqmill.sources import DataSource
-from seqmill.tensorflow_bridge.elements import common_spec, unpacker
 from seqmill.tensorflow_bridge.tracing import NotRowWise, trace
 
 
 class SourceAndStep(NamedTuple):
     source: DataSource
     step: SeqioSteps
-    element_spec: Any  # after the step
 
 
-def take_over_source(task: Any, chain: Chain) -> SourceAndStep:
-    """Runs the chain on batches if it is row-wise, or else on whole shards, as seqio does."""
-    no_steps = Chain(gin=chain.gin)
-    if records := _as_records(task, no_steps):
-        source, parse = records
-        step = SeqioSteps(chain, parse)
-        if (element_spec := _after_row_wise(step)) is not None:
-            return SourceAndStep(source, step, element_spec)
-    shards = SeqioShards.of(task.source, task.name, chain)
-    element_spec = common_spec(shards.element_specs())
-    return SourceAndStep(shards, SeqioSteps(Chain(), unpacker(element_spec)), element_spec)
+def take_over_source(
+    source: Any, task: str, chain: Chain
+) -> tuple[SourceAndStep, dict[str, Field]]:
+    """Runs the chain on batches if it is row-wise, or else on whole shards, as seqio does.
+
+    Also gives the columns that the chain leaves. That takes opening the source, and tracing.
+    """
+    batched = on_batches(source, task, chain)
+    specs = batched.source.split_specs.values() if isinstance(batched.source, SeqioShards) else ()
+    are_alike = all(each == next(iter(specs)) for each in specs)
+    if are_alike and (element_spec := _after_row_wise(batched.step)) is not None:
+        return batched, fields_of(element_spec, {})
+    whole = on_whole_shards(source, task, chain)
+    assert isinstance(whole.source, SeqioShards)
+    return whole, fields_of(whole.source.element_spec, whole.source.only_in)
 
 
-def _as_records(
-    task: Any, no_steps: Chain
-) -> tuple[DataSource, Callable[[Any], Any] | None] | None:
-    """A source of byte strings, and the function that turns one into the seqio source's element."""
-    source = task.source
+def on_batches(source: Any, task: str, chain: Chain) -> SourceAndStep:
     if type(source) is seqio.TextLineDataSource:
-        skipped = internals.header_lines(source)
-        return SeqioLines(patterns_of(source), skip_header_lines=skipped), None
+        lines = SeqioLines(patterns_of(source), skip_header_lines=internals.header_lines(source))
+        return SourceAndStep(lines, SeqioSteps(chain, None))
     if type(source) is seqio.TFExampleDataSource and source.reader_cls is tf.data.TFRecordDataset:
         described = {key: _described(each) for key, each in source.feature_description.items()}
-        return SeqioExamples(patterns_of(source), described), source.parse_fn
-    shards = SeqioShards.of(source, task.name, no_steps)
-    first, *others = shards.element_specs()
-    return (shards, unpacker(first)) if all(each == first for each in others) else None
+        examples = SeqioExamples(patterns_of(source), described)
+        return SourceAndStep(
+            examples, SeqioSteps(chain, lambda records: records.map(source.parse_fn))
+        )
+    shards = SeqioShards.of(source, task, Chain(gin=chain.gin))
+    return SourceAndStep(shards, SeqioSteps(chain, shards.unpacked))
+
+
+def on_whole_shards(source: Any, task: str, chain: Chain) -> SourceAndStep:
+    shards = SeqioShards.of(source, task, chain)
+    return SourceAndStep(shards, SeqioSteps(Chain(), shards.unpacked))
 
 
 def _after_row_wise(step: SeqioSteps) -> Any:

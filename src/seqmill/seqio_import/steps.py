@@ -12,6 +12,7 @@ from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.options import NOT_IN_DEFINITION
 from seqmill.preprocessors import Preprocessor
+from seqmill.seqio_import.columns import flattened
 from seqmill.tensorflow_bridge.autograph_sources import TracesUserCode
 from seqmill.tensorflow_bridge.gin_bindings import GinBindings
 from seqmill.tensorflow_bridge.row_program import RowProgram
@@ -32,9 +33,9 @@ class Chain(TracesUserCode):
     features: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     output_features: Any = dataclasses.field(default=None, metadata=NOT_IN_DEFINITION)
 
-    def stages(self) -> list[Stage]:
+    def stages(self, sequence_length: Mapping[str, int] | None = None) -> list[Stage]:
         self.gin.bind()
-        given = {"sequence_length": None, "output_features": self.output_features}
+        given = {"sequence_length": sequence_length, "output_features": self.output_features}
         return [
             (function_name(function), seqio.add_kwargs_to_transform(function, **given))
             for function in self.functions
@@ -51,7 +52,7 @@ class SeqioSteps(Preprocessor):
     """Parses a source's records into a dataset's elements and runs the chain, all in one graph."""
 
     chain: Chain
-    # Left out of the definition, which describes the source that this function belongs to.
+    # Makes the dataset of elements from one of records. The definition has the source instead.
     parse: Callable[[Any], Any] | None = dataclasses.field(metadata=NOT_IN_DEFINITION)
 
     @property
@@ -59,7 +60,7 @@ class SeqioSteps(Preprocessor):
         return ", ".join(map(function_name, self.chain.functions)) or "parse"
 
     def stages(self) -> list[Stage]:
-        parsing = [("parsing", lambda records: records.map(self.parse))] if self.parse else []
+        parsing = [("parsing", self.parse)] if self.parse else []
         return [*parsing, *self.chain.stages()]
 
     @functools.cached_property
@@ -71,4 +72,4 @@ class SeqioSteps(Preprocessor):
 
     def apply(self, batch: Batch, ledger: Ledger, salt: int) -> Batch:
         parents, columns = self._program.run(batch, batch.columns[RECORD], salt)
-        return ledger.expand(batch, parents, columns, self._program.drop_reason)
+        return ledger.expand(batch, parents, flattened(columns), self._program.drop_reason)

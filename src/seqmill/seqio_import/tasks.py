@@ -5,22 +5,33 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import seqio
-import tensorflow as tf
 
+from seqmill.cache.manifest import TEXT_SUFFIX, Manifest
 from seqmill.errors import SpecError
 from seqmill.options import options
-from seqmill.records.field import Field
+from seqmill.records.field import IDS, Field
 from seqmill.seqio_import import internals
+from seqmill.seqio_import.cache_source import SeqioCacheSource
+from seqmill.seqio_import.columns import spelt
 from seqmill.seqio_import.equivalents import LibraryCall, overridden
+from seqmill.seqio_import.held_source import HeldSource, sendable
 from seqmill.seqio_import.later_steps import APPEND_EOS, take_over_later_steps
-from seqmill.seqio_import.sources import take_over_source
+from seqmill.seqio_import.shard_source import SeqioShards
+from seqmill.seqio_import.sources import (
+    SourceAndStep,
+    on_batches,
+    on_whole_shards,
+    take_over_source,
+)
 from seqmill.seqio_import.steps import Chain, takes
 from seqmill.seqio_import.vocabularies import encodes_text_itself, take_over_vocabulary
 from seqmill.spec.task import Feature, Task
 from seqmill.tensorflow_bridge.gin_bindings import GinBindings
 from seqmill.vocabularies import PassThroughVocabulary
 
+_KEPT_TEXT = Field("string")  # the module's own strings are stored as bytes
 _TOKENIZE = "seqio.preprocessors.tokenize"
 _TOKENIZE_AND_APPEND_EOS = "seqio.preprocessors.tokenize_and_append_eos"
 
@@ -32,6 +43,8 @@ class SeqioTask(Task):
     _: dataclasses.KW_ONLY
     stored: dict[str, Any]  # the features as the build treats them
     wide: tuple[str, ...] = ()  # those whose ids seqio expects as int64
+    # The fields that `passthrough` cannot spell, as they have more axes or only some splits.
+    special: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def stored_features(self) -> dict[str, Feature]:
@@ -39,7 +52,14 @@ class SeqioTask(Task):
 
     @functools.cached_property
     def fields(self) -> dict[str, Field]:
-        return super().fields | dict.fromkeys(self.wide, Field("int64", is_list=True))
+        """An output feature may pass through here, as text for a `tokenize` after the cache."""
+        fields = {name: Field.parse(type_) for name, type_ in self.passthrough.items()}
+        fields |= msgspec.convert(self.special, dict[str, Field])
+        for name in self.stored:
+            fields[name] = Field("int64", is_list=True) if name in self.wide else IDS
+            if self.keep_text:
+                fields[name + TEXT_SUFFIX] = _KEPT_TEXT
+        return dict(sorted(fields.items()))
 
 
 class _Tokenizing(NamedTuple):
@@ -50,7 +70,57 @@ class _Tokenizing(NamedTuple):
     with_eos: bool
 
 
-def take_over_task(task: Any) -> Task:
+class _Steps(NamedTuple):
+    """A task's preprocessors, by where they run."""
+
+    features: dict[str, Feature]
+    chain: Chain  # in the build
+    tokenizing: _Tokenizing | None  # in the build, after the chain
+    later: Sequence[Any]  # in the reader
+
+
+def take_over_task(task: Any, seqio_cache: str | None = None) -> Task:
+    """Opens the task's source, or its folder in a cache of seqio's, and traces its steps."""
+    steps = _steps_of(task, is_cached=bool(seqio_cache))
+    source = SeqioCacheSource.of(seqio_cache, task.name) if seqio_cache else sendable(task.source)
+    return _assembled(task, steps, *take_over_source(source, task.name, steps.chain))
+
+
+def task_as_built(task: Any, manifest: Manifest, seqio_cache: str | None) -> Task:
+    """Takes from an earlier build what tracing would show. Right if that build is up to date."""
+    source = SeqioCacheSource.of(seqio_cache, task.name) if seqio_cache else task.source
+    steps = _steps_of(task, is_cached=bool(seqio_cache))
+    return _assembled(task, steps, *_as_in(manifest, source, steps))
+
+
+def task_for_reading(task: Any, manifest: Manifest) -> Task:
+    """As `task_as_built`, but the source is never touched, and the chain has no gin bindings."""
+    stand_ins = {"SeqioCacheSource": SeqioCacheSource(""), "HeldSource": HeldSource(None, ())}
+    kind = manifest.definition["source"].get("source", {}).get("type")
+    steps = _steps_of(task, is_cached=kind == "SeqioCacheSource")
+    steps = steps._replace(chain=dataclasses.replace(steps.chain, gin=GinBindings()))
+    (source, step), columns = _as_in(manifest, stand_ins.get(kind, task.source), steps)
+    if isinstance(source, SeqioShards):
+        source = dataclasses.replace(source, built_splits=tuple(manifest.splits))
+    return _assembled(task, steps, SourceAndStep(source, step), columns)
+
+
+def _as_in(
+    manifest: Manifest, source: Any, steps: _Steps
+) -> tuple[SourceAndStep, dict[str, Field]]:
+    """What `take_over_source` gave in the build that wrote the manifest."""
+    # A chain without functions is the same either way, as far as the definition goes.
+    had_whole_shards = "functions" in manifest.definition["source"].get("chain", {})
+    way = on_whole_shards if had_whole_shards else on_batches
+    columns = {name: field for name, field in manifest.fields.items() if field != _KEPT_TEXT}
+    if steps.tokenizing:
+        columns |= dict.fromkeys(manifest.definition.get("stored", ()), Field("bytes"))
+    order = [*manifest.definition.get("passthrough", ()), *columns]
+    return way(source, manifest.task, steps.chain), {n: columns[n] for n in order if n in columns}
+
+
+def _steps_of(task: Any, *, is_cached: bool) -> _Steps:
+    """With `is_cached`, seqio's job has run the steps before the cache already."""
     if method := overridden(task, seqio.Task, internals.TASK_METHODS):
         raise SpecError(
             f"only seqio can run {method}.\nMove its work into preprocessors, or leave the task "
@@ -60,44 +130,63 @@ def take_over_task(task: Any) -> Task:
     features = {
         name: Feature(take_over_vocabulary(each.vocabulary), each.add_eos, each.required)
         for name, each in task.output_features.items()
-        if hasattr(each, "vocabulary")
+        if getattr(each.vocabulary, "size", None)
+        != 0  # as the vocabulary of a ContinuousFeature has
     }
-    tokenizing = _standard_tokenizing(cached, features)
+    if is_cached:  # the features stay in the definition, so that another vocabulary is noticed
+        return _Steps(features, Chain(features=features), None, later)
+    are_vectors = all(
+        name in features and each.rank == 1 for name, each in task.output_features.items()
+    )
+    tokenizing = _standard_tokenizing(cached, features) if are_vectors else None
     chain = _chain(cached[: tokenizing.position] if tokenizing else cached, task, features)
-    source, step, element_spec = take_over_source(task, chain)
+    return _Steps(features, chain, tokenizing, later)
 
-    columns = _fields_of(element_spec)
+
+def _assembled(task: Any, steps: _Steps, run: SourceAndStep, columns: dict[str, Field]) -> Task:
+    features, tokenizing = steps.features, steps.tokenizing
+    for name in task.output_features.keys() & columns.keys():
+        if splits := columns[name].splits:
+            raise SpecError(
+                f"only split {', '.join(splits)} has the output feature {name!r}.\n"
+                "Add a step that gives it to every split, as an empty value if need be."
+            )
     stored = _tokenized(features, columns, tokenizing) if tokenizing else _ready(features, columns)
     passed = {name: field for name, field in columns.items() if name not in stored}
-    declared = {
+    features = {
         name: dataclasses.replace(each, store_eos=name in stored and stored[name].store_eos)
         for name, each in features.items()
-        if name not in passed
     }
-    eos_fits = not any(features[name].add_eos for name in features.keys() & passed.keys())
-    reading = take_over_later_steps(later, declared, eos_fits)
-    for name, feature in declared.items():
-        if feature.required and name not in stored and not reading.steps:
+    later = take_over_later_steps(steps.later, task.output_features, features, passed)
+    made = {name for step in later.steps for name in step.produces}
+    for name, feature in features.items():
+        if feature.required and name not in columns and name not in made:
             raise SpecError(f"no step makes the output feature {name!r}. Add one that does.")
 
     return SeqioTask(
         task.name,
-        source,
+        run.source,
         {
             name: dataclasses.replace(
-                each, add_eos=each.store_eos or (each.add_eos and reading.append_eos)
+                each, add_eos=each.store_eos or (each.add_eos and later.has_eos)
             )
-            for name, each in declared.items()
+            for name, each in features.items()
+            if name in made or name not in passed
         },
-        (step,),
-        token_preprocessors=reading.steps,
-        passthrough={name: _spelt(field) for name, field in passed.items()},
+        (run.step,),
+        token_preprocessors=later.steps,
+        passthrough={name: spelt(field) for name, field in passed.items()},
         keep_text=bool(tokenizing and tokenizing.keep_text),
         shuffle=task.shuffle_buffer_size is not None,
         postprocess_fn=task.postprocessor and functools.partial(_postprocess, task.postprocessor),
         metric_fns=tuple(internals.metric_functions(task)),
         stored=stored,
         wide=tuple(name for name in stored if columns[name].dtype == "int64"),
+        special={
+            name: msgspec.to_builtins(field)
+            for name, field in passed.items()
+            if field != Field.parse(spelt(field))
+        },
     )
 
 
@@ -145,29 +234,6 @@ def _chain(steps: Sequence[Any], task: Any, features: Mapping[str, Feature]) -> 
     return Chain(tuple(steps), GinBindings.current(), features, task.output_features)
 
 
-def _fields_of(element_spec: Any) -> dict[str, Field]:
-    if not isinstance(element_spec, Mapping):
-        raise SpecError("its examples are not dicts of features. Add a step that makes them so.")
-    return {name: _field_of(name, spec) for name, spec in element_spec.items()}
-
-
-def _field_of(name: str, spec: Any) -> Field:
-    dtypes: dict[Any, Any] = {each: each.name for each in (tf.int32, tf.int64, tf.float32, tf.bool)}
-    dtypes[tf.string] = "bytes"
-    if isinstance(spec, tf.TensorSpec) and spec.shape.rank in (0, 1) and spec.dtype in dtypes:
-        return Field(dtypes[spec.dtype], is_list=spec.shape.rank == 1)
-    found = "a dict" if isinstance(spec, Mapping) else repr(spec).replace(", name=None", "")
-    raise SpecError(
-        f"feature {name!r} is {found}, and a cache holds scalars and vectors of int32, int64, "
-        "float32, bool and string.\nDrop, flatten or cast it before the cache (tf.ensure_shape "
-        "gives it a rank), or leave the task out with --only."
-    )
-
-
-def _spelt(field: Field) -> str:
-    return f"list[{field.dtype}]" if field.is_list else field.dtype
-
-
 def _tokenized(
     features: Mapping[str, Feature], columns: Mapping[str, Field], tokenizing: _Tokenizing
 ) -> dict[str, Feature]:
@@ -175,7 +241,7 @@ def _tokenized(
     for name in sorted(features.keys() & columns.keys()):
         if columns[name] != Field("bytes"):
             raise SpecError(
-                f"feature {name!r} is of type {_spelt(columns[name])} when it is tokenized, and a "
+                f"feature {name!r} is of type {spelt(columns[name])} when it is tokenized, and a "
                 "cached feature is one sequence.\nMake it a single string."
             )
         with_eos = tokenizing.with_eos and features[name].add_eos

@@ -39,8 +39,7 @@ def spec_schema() -> Schema:
     task, feature = classes.options(Task), classes.options(Feature)
     feature["properties"]["vocabulary"] = _TEXT
     task["required"].remove("name")
-    for python_only in ("name", "postprocess_fn", "metric_fns"):
-        del task["properties"][python_only]
+    del task["properties"]["name"]
     task["properties"] |= {
         "source": classes.typed(SOURCE_TYPES),
         "output_features": _named(_any_of(_TEXT, feature)),

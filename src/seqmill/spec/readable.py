@@ -10,6 +10,7 @@ from seqmill.errors import unknown
 
 if TYPE_CHECKING:
     from seqmill.converters import FeatureConverter
+    from seqmill.reading.cache import Cache
     from seqmill.reading.dataset import Dataset
     from seqmill.reading.settings import ShardInfo
 
@@ -39,7 +40,7 @@ class Readable:
         use_cached: bool | None = None,
         shuffle: bool = True,
         *,
-        cache: str | os.PathLike[str] | None = None,
+        cache: "str | os.PathLike[str] | Cache | None" = None,
         seed: int | None = 0,
         num_epochs: int | Literal["auto"] | None = "auto",
         shard_info: "ShardInfo | None" = None,
@@ -55,3 +56,9 @@ class Readable:
         from seqmill.api.registered import read_definition
 
         return read_definition(self, use_cached, cache, rates, locals())
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Takes the arguments of `seqmill.evaluate` that follow its first."""
+        from seqmill.api.evaluation import evaluate
+
+        return evaluate(self, *args, **kwargs)  # type: ignore[arg-type]

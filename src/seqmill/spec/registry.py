@@ -5,8 +5,11 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Generic, TypeVar
 
+from seqmill.cache.layout import Layout
+from seqmill.cache.manifest import Manifest
 from seqmill.cache.mixtures import walk
 from seqmill.errors import SpecError, naming, unknown
+from seqmill.spec.definition import check_cached
 from seqmill.spec.mixture import Mixture
 from seqmill.spec.task import Task
 from seqmill.vocabularies import Vocabulary
@@ -57,6 +60,15 @@ class Spec:
     def unknown(self, name: str) -> SpecError:
         return unknown("task or mixture", name, [*self.tasks, *self.mixtures])
 
+    def task_for_reading(self, manifest: Manifest) -> Task:
+        """The task that a cache holds. Refuses a cache that was built from another definition."""
+        check_cached(self.tasks[manifest.task], manifest)
+        return self.tasks[manifest.task]
+
+    def task_for_building(self, name: str, layout: Layout, seed: int, force: bool) -> Task:
+        """A spec whose tasks are costly to make can spare that work where the cache is current."""
+        return self.tasks[name]
+
     def check(self) -> None:
         """Refuses a mixture that lists an unknown name, or that contains itself."""
         for mixture in self.mixtures.values():
@@ -67,12 +79,13 @@ class Spec:
 
     def tasks_of(self, name: str) -> list[Task]:
         """The task of this name, or every task that the mixture draws from."""
-        return [each for each in map(self.get, walk(name, self.mixtures)) if isinstance(each, Task)]
+        if name not in self:
+            raise self.unknown(name)
+        return [self.tasks[each] for each in walk(name, self.mixtures) if each not in self.mixtures]
 
     def mixtures_of(self, name: str) -> list[Mixture]:
         """The mixture of this name and those nested in it; none for a task."""
-        found = map(self.get, walk(name, self.mixtures))
-        return [each for each in found if isinstance(each, Mixture)]
+        return [self.mixtures[each] for each in walk(name, self.mixtures) if each in self.mixtures]
 
 
 _specs = [Spec()]

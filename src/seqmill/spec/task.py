@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import pydantic
 from pydantic import InstanceOf
@@ -20,6 +19,7 @@ from seqmill.records.field import IDS, Field
 from seqmill.sources import DataSource
 from seqmill.spec.feature import Feature
 from seqmill.spec.readable import Readable
+from seqmill.spec.scoring import ScoringFunction
 from seqmill.token_preprocessors import TokenPreprocessor, as_token_preprocessor
 
 __all__ = ["Feature", "Task"]
@@ -47,10 +47,10 @@ class Task(Readable):
     shards: dict[str, Annotated[int, pydantic.Field(gt=0, le=MAX_SHARDS)]] = dataclasses.field(
         default_factory=dict
     )
-    postprocess_fn: Callable[..., Any] | None = dataclasses.field(
+    postprocess_fn: ScoringFunction | None = dataclasses.field(
         default=None, metadata=NOT_IN_DEFINITION
     )
-    metric_fns: tuple[Callable[..., Any], ...] = dataclasses.field(
+    metric_fns: OneOrMore[ScoringFunction] = dataclasses.field(
         default=(), metadata=NOT_IN_DEFINITION
     )
 
@@ -99,9 +99,3 @@ class Task(Readable):
             raise SpecError(f"{name!r} is stored as a feature, so it cannot also pass through.")
         fields |= {name: Field.parse(type_) for name, type_ in self.passthrough.items()}
         return dict(sorted(fields.items()))
-
-    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
-        """See `seqmill.api.evaluation.evaluate`."""
-        from seqmill.api.evaluation import evaluate
-
-        return evaluate(self, *args, **kwargs)

@@ -11,6 +11,15 @@ from typing import Any, Self
 from seqmill.user_code.identity import describe_code
 
 
+def bound_values(function: Any, *, resolve: bool = True) -> dict[str, Any]:
+    """The arguments that gin would give the function."""
+    gin = sys.modules.get("gin")
+    try:
+        return gin.get_bindings(function, resolve_references=resolve) if gin else {}
+    except ValueError:  # it is not configurable
+        return {}
+
+
 @dataclasses.dataclass(frozen=True)
 class GinBindings:
     text: str = ""

@@ -47,7 +47,7 @@ class RowProgram:
     def __init__(self, stages: Sequence[Stage], element_spec: Any) -> None:
         traced = trace(stages, element_spec)
         self._operations = traced.operations
-        self._given_spec = element_spec
+        self._given_spec, self.element_spec = element_spec, traced.element_spec
         self._needs_pool = any(map(_OPS_THAT_NEED_THE_POOL.fullmatch, traced.ops))
         self._whole = self._compile(self._operations, _gather)
 
@@ -123,7 +123,7 @@ def _gather(dataset: Any) -> Any:
     """All rows and examples as one batch, which is absent if there are none."""
     whole = dataset.ragged_batch(_WHOLE_BATCH)
     nothing = tf.experimental.Optional.empty(whole.element_spec)
-    whole = whole.map(_as_is(lambda *batch: tf.experimental.Optional.from_value(batch)))
+    whole = whole.map(as_is(lambda *batch: tf.experimental.Optional.from_value(batch)))
     return whole.concatenate(tf.data.Dataset.from_tensors(nothing)).take(1).get_single_element()
 
 
@@ -136,7 +136,7 @@ def _replay(operations: Sequence[Operation], dataset: Any, needs_pool: bool) -> 
     waiting: list[tuple[int, Operation]] = []
 
     def advanced(then: _Then) -> Any:
-        fused = _as_is(lambda origin, element: then(origin, _advance(waiting, origin, element)))
+        fused = as_is(lambda origin, element: then(origin, _advance(waiting, origin, element)))
         return internals.map_dataset(dataset, fused, in_thread_pool=needs_pool)
 
     for position, operation in enumerate(operations):
@@ -165,15 +165,15 @@ def _drawing(key: Any, position: int) -> Callable[[], Any]:
 def _filter(operation: Operation, advanced: _Advanced) -> Any:
     judged = advanced(lambda origin, element: (operation.call(element), origin, element))
     # tf.data calls no function that only picks among its arguments.
-    return judged.filter(_as_is(lambda keep, *_: keep)).map(_as_is(lambda _, *rest: rest))
+    return judged.filter(as_is(lambda keep, *_: keep)).map(as_is(lambda _, *rest: rest))
 
 
 def _flat_map(operation: Operation, advanced: _Advanced) -> Any:
     def children(origin: _Origin, element: Any) -> Any:
         numbered = operation.call(element).enumerate()
-        return numbered.map(_as_is(lambda index, child: (origin.child(index), child)))
+        return numbered.map(as_is(lambda index, child: (origin.child(index), child)))
 
-    return advanced(lambda *both: both).flat_map(_as_is(children))
+    return advanced(lambda *both: both).flat_map(as_is(children))
 
 
 def _unbatch(_: Operation, advanced: _Advanced) -> Any:
@@ -184,7 +184,7 @@ def _unbatch(_: Operation, advanced: _Advanced) -> Any:
     return advanced(repeat_origin).unbatch()
 
 
-def _as_is(function: Callable[..., Any]) -> Callable[..., Any]:
+def as_is(function: Callable[..., Any]) -> Callable[..., Any]:
     """Spares the function from AutoGraph, which takes longer than the tracing itself."""
     return tf.autograph.experimental.do_not_convert(lambda *args: function(*args))
 

@@ -3,13 +3,27 @@
 import contextlib
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import tensorflow as tf
 
+from seqmill.errors import SpecError
 from seqmill.tensorflow_bridge import internals
 
+T = TypeVar("T")
+
 _seeds_in_use = threading.Lock()  # seqio and TensorFlow keep their seeds in globals
+
+
+def make_repeatably(make: Callable[[], T], seed: int) -> T:
+    """A global seed would change what seeded steps draw, so only unseeded ones get one."""
+    try:
+        with repeatable(None):
+            return make()
+    except (SpecError, RuntimeError):
+        with repeatable(seed % (1 << 31)):
+            return make()
 
 
 @contextlib.contextmanager

@@ -37,7 +37,11 @@ def uniform_groups(batch: Batch) -> Iterator[tuple[np.ndarray, pa.Array, Any]]:
         group = batch if len(rows) == len(batch) else batch.take(rows)
         arrays = {name: _fit(group, name) for name in batch.columns}
         array = pa.StructArray.from_arrays(list(arrays.values()), list(arrays))
-        yield rows, array, tf.nest.map_structure(_element_spec, tensors_from(array[:1]))
+        yield rows, array, element_spec_of(array)
+
+
+def element_spec_of(array: pa.Array) -> Any:
+    return tf.nest.map_structure(_element_spec, tensors_from(array[:1]))
 
 
 def parsed_type(field: Field) -> pa.DataType:

@@ -83,7 +83,7 @@ def trace(stages: Sequence[Stage], element_spec: Any) -> Trace:
     for name, function in stages:
         given = dataset
         try:
-            dataset = apply_stage((name, function), given)
+            dataset = _apply_stage((name, function), given)
         finally:
             if reads:
                 raise NotRowWise(f"{name} reads the dataset that it is given")
@@ -93,7 +93,15 @@ def trace(stages: Sequence[Stage], element_spec: Any) -> Trace:
     return Trace(operations, dataset.element_spec, ops)
 
 
-def apply_stage(stage: Stage, dataset: Any) -> Any:
+def apply_stages(stages: Sequence[Stage], dataset: Any) -> Any:
+    for stage in stages:
+        given, dataset = dataset, _apply_stage(stage, dataset)
+        if internals.global_seed() is not None:
+            _check_inner_randomness(stage[0], dataset, given)
+    return dataset
+
+
+def _apply_stage(stage: Stage, dataset: Any) -> Any:
     name, function = stage
     try:
         result = function(dataset)
@@ -143,7 +151,7 @@ def _operations(stage: str, dataset: Any, given: Any) -> Iterator[Operation]:
         (dataset,) = inputs
 
 
-def check_inner_randomness(stage: str, dataset: Any, given: Any) -> None:
+def _check_inner_randomness(stage: str, dataset: Any, given: Any) -> None:
     """Refuses a random dataset that is made anew for each example.
 
     Under a global seed it would draw the same numbers for every example.
@@ -157,7 +165,7 @@ def check_inner_randomness(stage: str, dataset: Any, given: Any) -> None:
             "Use `tf.random.shuffle` or `tf.random.uniform` on tensors there."
         )
     for each in internals.inputs_of(dataset):
-        check_inner_randomness(stage, each, given)
+        _check_inner_randomness(stage, each, given)
 
 
 def _ops_in(dataset: Any) -> set[str]:

@@ -7,6 +7,7 @@ from seqmill.token_preprocessors.concatenate_and_split import ConcatenateAndSpli
 from seqmill.token_preprocessors.iid_denoising import IidDenoising
 from seqmill.token_preprocessors.map_tokens import MapTokens
 from seqmill.token_preprocessors.prefix_lm import PrefixLM
+from seqmill.token_preprocessors.restore_shapes import RestoreShapes
 from seqmill.token_preprocessors.span_corruption import SpanCorruption
 
 __all__ = [
@@ -42,7 +43,7 @@ def as_token_preprocessor(value: object) -> TokenPreprocessor:
 def built_in_step(info: StepInfo) -> TokenPreprocessor:
     """The step that a manifest describes."""
     try:
-        return _BUILT_IN[info.name](**info.options)
+        return (_BUILT_IN | {RestoreShapes.name: RestoreShapes})[info.name](**info.options)
     except (KeyError, SpecError):
         raise CacheError(
             f"this seqmill does not know the read-time step {info.name!r} with the options "

@@ -1,0 +1,221 @@
+"""Every task and mixture of the installed t5 package, against seqio, on generated data."""
+
+import collections
+import contextlib
+import runpy
+import shutil
+import statistics
+
+import numpy as np
+import pytest
+
+import seqmill
+from seqmill import pipelines
+from tests.seqio_import.test_against_seqio import bag
+
+pytestmark = pytest.mark.full
+
+# Nothing here may reach Google's hosts, where TFDS looks for data sets and t5 for its vocabulary.
+MODULE = """
+import sys, seqio, tensorflow_datasets as tfds
+
+tfds.core.utils.gcs_utils._is_gcs_disabled = True
+seqio.set_tfds_data_dir_override({data!r})
+for name in ("t5.data.tasks", "t5.data.mixtures"):
+    sys.modules.pop(name, None)
+import t5.data.mixtures
+for name in seqio.TaskRegistry.names():
+    for feature in seqio.TaskRegistry.get(name).output_features.values():
+        feature.vocabulary._sentencepiece_model_file = {model!r}
+        assert feature.vocabulary.sentencepiece_model_file == {model!r}
+"""
+LENGTHS = {"inputs": 64, "targets": 40}
+SIZE = 260  # of the vocabulary, whose last 100 ids are sentinels
+OBJECTIVES = ["c4_v220_span_corruption", "c4_v220_iid_denoising", "c4_v220_prefix_lm"]
+PACKED = [
+    "c4_prefix_lm_objective_encoder_decoder_architecture",
+    "c4_prefix_lm_objective_decoder_architecture",
+]
+COMPARED_APART = {*OBJECTIVES, *PACKED, "c4_v220_full_lm", "trivia_qa_v010"}
+
+Project = collections.namedtuple("Project", "module cache data tasks mixtures")
+
+
+@pytest.fixture(scope="module")
+def t5(module, tmp_path_factory):
+    import seqio
+
+    from seqmill.seqio_import.registries import seqio_registrations
+    from tests.seqio_import.tfds_data import write_data_set
+
+    folder = tmp_path_factory.mktemp("t5")
+    path, data = folder / "all_of_t5.py", folder / "tfds"
+    path.write_text(MODULE.format(data=str(data), model=str(module.with_name("bpe.model"))))
+    with seqio_registrations() as registered:
+        runpy.run_path(str(path))
+    tasks = {each.name: each for each in registered if isinstance(each, seqio.Task)}
+    mixtures = {each.name: each for each in registered if isinstance(each, seqio.Mixture)}
+    for name in {task.source.tfds_dataset.name for task in tasks.values()}:
+        write_data_set(data, name)
+    pipelines.build(path, folder / "cache", workers=1)
+    seqio.set_global_cache_dirs([str(folder / "cache")])
+    yield Project(path, folder / "cache", data, tasks, mixtures)
+    seqio.set_global_cache_dirs([])
+    seqio.set_tfds_data_dir_override(None)
+
+
+@pytest.fixture(scope="module")
+def opened(t5):
+    return seqmill.open_cache(t5.cache, t5.module)
+
+
+def in_seqio(task, lengths, split="train", **options):
+    """From the source, so that the build is compared too."""
+    return list(task.get_dataset(lengths, split, shuffle=False, **options).as_numpy_iterator())
+
+
+def measures(examples):
+    """The mean length and number of sentinels of each side."""
+    return [
+        statistics.mean(measure(example[name]) for example in examples)
+        for name in LENGTHS
+        for measure in (len, lambda ids: int(np.sum(ids >= SIZE - 100)))
+    ]
+
+
+@contextlib.contextmanager
+def gin_file(name):
+    import gin
+    import t5
+
+    with gin.config.config_scope(None):
+        gin.add_config_file_search_path(f"{t5.__path__[0]}/models/gin")
+        gin.parse_config_file(f"objectives/{name}.gin", skip_unknown=True)
+    try:
+        yield gin
+    finally:
+        gin.clear_config()
+
+
+def test_all_are_built(t5, opened):
+    assert (len(t5.tasks), len(t5.mixtures)) == (60, 20)
+    assert (opened.task_names(), opened.mixture_names()) == (sorted(t5.tasks), sorted(t5.mixtures))
+
+
+def test_tasks_without_randomness_equal_seqios(t5, opened):
+    for name in t5.tasks.keys() - COMPARED_APART:
+        split = min(t5.tasks[name].splits)
+        expected = bag(in_seqio(t5.tasks[name], LENGTHS, split), LENGTHS)
+        assert expected, name
+        assert bag(opened.get_dataset(name, LENGTHS, split), LENGTHS) == expected, name
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_objectives_need_no_module_and_are_alike_in_lengths_and_noise(name, t5):
+    lengths = {"inputs": 64, "targets": 64}
+    expected = in_seqio(t5.tasks[name], lengths, num_epochs=10, seed=0)
+    found = list(seqmill.open_cache(t5.cache).get_dataset(name, lengths, num_epochs=10))
+    assert len(found) == pytest.approx(len(expected), rel=0.03)
+    assert measures(found) == pytest.approx(measures(expected), rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("file", "step"),
+    [
+        ("span_3_15_u_u", "span_corruption"),
+        ("span_10_15_u_u", "span_corruption"),
+        ("iid_15_u_u", "iid_denoising"),
+        ("prefix_lm", "prefix_lm"),
+        ("iid_15_d_d", "unsupervised, append_eos_after_trim"),
+    ],
+)
+def test_unsupervised_follows_the_readers_gin_bindings(file, step, t5, opened):
+    name, lengths = "c4_v020_unsupervised", {"inputs": 128, "targets": 128}
+    with gin_file(file) as gin:
+        gin.parse_config("inputs_length = 128")
+        assert [each.name for each in opened.manifest(name).token_preprocessors] == [step]
+        expected = in_seqio(t5.tasks[name], lengths, num_epochs=20, seed=0)
+        found = list(opened.get_dataset(name, lengths, num_epochs=20))
+    assert len(found) == pytest.approx(len(expected), rel=0.03)
+    assert measures(found) == pytest.approx(measures(expected), rel=0.08)
+
+
+def test_full_lm_gives_seqios_rows(t5):
+    name, lengths = "c4_v220_full_lm", {"targets": 64}
+    found = seqmill.open_cache(t5.cache).get_dataset(name, lengths, "validation", shuffle=False)
+    expected = in_seqio(t5.tasks[name], lengths, "validation")
+    assert bag(found, lengths) == bag(expected, lengths)
+
+
+@pytest.mark.parametrize("name", PACKED)
+@pytest.mark.parametrize("length", [62, 64])
+def test_packed_prefix_lm_holds_every_token_once(name, length, t5, opened):
+    lengths = dict.fromkeys(t5.tasks[name].output_features, length)
+    expected = next(t5.tasks[name].get_dataset(lengths, shuffle=False).as_numpy_iterator())
+    found = list(opened.get_dataset(name, lengths))
+    assert {len(example[key]) for example in found for key in expected} == {length}
+    sides = expected.keys() & {"encoder_input_tokens", "decoder_target_tokens"}
+    tokens = np.concatenate([example[key] for example in found for key in sides])
+    documents = in_seqio(t5.tasks["c4_v220_full_lm"], {"targets": 64})
+    assert sorted(tokens[tokens > 0]) == sorted(np.concatenate([x["targets"] for x in documents]))
+
+
+def test_trivia_qa_is_cut_around_its_answer(t5, opened):
+    expected = in_seqio(t5.tasks["trivia_qa_v010"], LENGTHS)
+    found = list(opened.get_dataset("trivia_qa_v010", LENGTHS))
+    assert sorted(len(x["inputs"]) for x in found) == sorted(len(x["inputs"]) for x in expected)
+    decode = opened.vocabulary("trivia_qa_v010").decode
+    assert sum("zebra" in decode(example["inputs"]) for example in found) > 0.8 * len(found)
+
+
+def test_mixtures_draw_their_tasks_examples_at_seqios_rates(t5, opened):
+    for name, mixture in t5.mixtures.items():
+        tasks = [task for task in mixture.tasks if "train" in task.splits]
+        total = sum(mixture.get_rate(task) for task in tasks)
+        expected = {task.name: mixture.get_rate(task) / total for task in tasks}
+        shares = {each.task: each.example_share for each in opened.shares(name) if each.has_split}
+        assert shares == pytest.approx(expected), name
+        converter = seqmill.EncDecFeatureConverter(pack=False)
+        batches = opened.get_dataset(name, LENGTHS, feature_converter=converter, batch_size=32)
+        assert next(iter(batches))["decoder_target_tokens"].any(axis=1).all(), name
+
+
+def test_a_mixture_is_scored_with_t5s_own_metrics(t5, opened):
+    mixture = seqmill.load_spec(t5.module).get("super_glue_v102_proportional_sentinel")
+    scored = [
+        name
+        for name in mixture.rates
+        if "validation" in t5.tasks[name].splits and t5.tasks[name].metric_fns
+    ]
+    right = {
+        name: [x["targets"] for x in opened.get_dataset(name, None, "validation", shuffle=False)]
+        for name in scored
+    }
+    metrics = mixture.evaluate(right, cache=opened)
+    assert metrics.keys() == set(scored)
+    assert metrics["super_glue_boolq_v102_1_sentinel"] == {"accuracy": 100}
+
+
+def test_with_nothing_to_do_a_build_opens_no_source_and_changes_no_file(t5, monkeypatch):
+    import seqio
+
+    before = {path: path.read_bytes() for path in t5.cache.rglob("manifest.json")}
+    monkeypatch.delattr(seqio.TfdsDataSource, "get_dataset")
+    assert len(pipelines.build(t5.module, t5.cache).up_to_date) == 60
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_missing_data_fails_only_the_build_of_its_own_tasks(t5, monkeypatch, tmp_path):
+    import seqio
+
+    monkeypatch.setattr(seqio.utils.LazyTfdsLoader, "_MEMOIZED_BUILDERS", {})
+    shutil.move(t5.data / "squad", tmp_path)
+    try:
+        examples = seqmill.open_cache(t5.cache, t5.module).get_dataset("squad_v010", LENGTHS)
+        assert (len(list(examples)), seqio.utils.LazyTfdsLoader._MEMOIZED_BUILDERS) == (12, {})
+        with pytest.raises(pipelines.TasksFailed, match="task squad_v010: its source") as failure:
+            pipelines.build(t5.module, tmp_path / "new", only=["squad_v010", "glue_cola_v002"])
+    finally:
+        shutil.move(tmp_path / "squad", t5.data)
+    result = failure.value.result
+    assert (result.built, list(result.failed)) == (["glue_cola_v002"], ["squad_v010"])

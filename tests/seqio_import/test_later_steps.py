@@ -1,0 +1,172 @@
+"""The steps after a seqio task's cache."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+
+import seqmill
+from seqmill.errors import CacheError, DataError, SpecError
+from tests.seqio_import.test_against_seqio import bag
+
+pytestmark = pytest.mark.full
+
+LENGTHS = {"inputs": 12, "targets": 12}
+LINES = "".join(f"line {number} {'x' * (number % 9)}\t{number}\n" for number in range(40))
+STEPS = """
+from seqio.preprocessors import *
+CACHE = seqio.CacheDatasetPlaceholder()
+
+@seqio.map_over_dataset(num_seeds=1)
+def seeded(x, seed):
+    return x | dict(inputs=tf.random.stateless_uniform([8], seed, 3, 250, tf.int32))
+
+def unseeded(ds):
+    return ds.map(lambda x: x | dict(inputs=tf.random.uniform([8], 3, 250, tf.int32)), 4)
+
+def in_threes(ds):
+    return ds.ragged_batch(3).unbatch()
+
+def backwards(ds, sequence_length):
+    return ds.map(lambda x: x | dict(inputs=x["inputs"][::-1][: sequence_length["inputs"] // 2]))
+
+def fussy(ds):
+    return ds.map(lambda x: x | dict(inputs=x["inputs"][100:101] + x["inputs"][100]))
+
+source = seqio.TextLineDataSource(dict(train=PATH))
+seqio.TaskRegistry.add("task", source, FEATURES, [t5.preprocess_tsv, {}])
+"""
+SPANS = """
+import gin
+{binding}
+steps = [t5.preprocess_tsv, seqio.preprocessors.tokenize, seqio.CacheDatasetPlaceholder()]
+steps += [t5.span_corruption, seqio.preprocessors.append_eos_after_trim]
+features = dict.fromkeys(FEATURES, seqio.Feature({vocabulary}))
+seqio.TaskRegistry.add("task", seqio.TextLineDataSource(dict(train=PATH)), features, steps)
+"""
+
+
+@pytest.fixture
+def open_steps(write_module, build):
+    def open_steps(steps):
+        module = write_module(STEPS.format(steps), LINES)
+        return seqmill.open_cache(build(module), module), module
+
+    return open_steps
+
+
+@pytest.fixture
+def clear_gin():
+    import gin
+
+    yield
+    gin.clear_config()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "CACHE, tokenize, append_eos_after_trim",
+        "tokenize, CACHE, backwards, append_eos_after_trim",
+        "tokenize_and_append_eos, CACHE, backwards",
+        "tokenize, CACHE, in_threes, append_eos",
+    ],
+)
+def test_any_step_runs_as_in_seqio(steps, open_steps, load_in_seqio, cli, tmp_path):
+    opened, module = open_steps(steps)
+    task = load_in_seqio(module, opened.layout.root).get_mixture_or_task("task")
+    expected = bag(task.get_dataset(LENGTHS).as_numpy_iterator(), LENGTHS)
+    assert bag(opened.get_dataset("task", LENGTHS), LENGTHS) == expected
+    assert cli("show", opened.layout.root, "task").exit_code == 0
+    assert cli("report", opened.layout.root, "--out", tmp_path / "report.html").exit_code == 0
+
+
+@pytest.mark.parametrize("steps", ["seeded", "seeded, in_threes", "unseeded"])
+def test_random_steps_draw_afresh_and_resume_exactly(steps, open_steps):
+    opened, _ = open_steps(f"tokenize, CACHE, {steps}, append_eos_after_trim")
+
+    def dataset(seed=0):
+        return opened.get_dataset("task", LENGTHS, seed=seed, num_epochs=3)
+
+    def drawn(examples):
+        return [tuple(each["inputs"].tolist()) for each in examples]
+
+    whole = drawn(dataset())
+    assert len(set(whole + drawn(dataset(1)))) == 240
+    first = iter(dataset())
+    start = drawn(itertools.islice(first, 50))
+    second = iter(pickle.loads(pickle.dumps(dataset())))
+    second.set_state(first.get_state())
+    assert start + drawn(second) == whole
+
+
+def test_a_step_that_fails_is_named(open_steps):
+    opened, _ = open_steps("tokenize, CACHE, fussy")
+    with pytest.raises(DataError, match="task task: the read-time step fussy raised InvalidArg"):
+        list(opened.get_dataset("task", LENGTHS))
+
+
+def test_steps_that_leave_text_are_refused(open_steps):
+    opened, _ = open_steps("CACHE, in_threes")
+    with pytest.raises(SpecError, match="no vector of ids as the output feature 'inputs'"):
+        opened.get_dataset("task", LENGTHS)
+
+
+def test_an_edited_module_is_refused_but_other_gin_bindings_are_not(open_steps, clear_gin):
+    import gin
+
+    opened, module = open_steps("tokenize, CACHE, append_eos")
+    gin.parse_config("reduce_concat_tokens.batch_size = 7")
+    assert len(list(seqmill.open_cache(opened.layout.root, module).get_dataset("task"))) == 40
+    module.write_text(
+        module.read_text().replace("t5.preprocess_tsv", "t5.preprocess_tsv, in_threes")
+    )
+    with pytest.raises(CacheError, match="cached from another definition"):
+        seqmill.open_cache(opened.layout.root, module).get_dataset("task")
+
+
+@pytest.mark.parametrize(
+    ("vocabulary", "binding", "needs_module"),
+    [
+        ("seqio.ByteVocabulary()", "", False),  # as in ByT5
+        ("seqio.SentencePieceVocabulary(MODEL)", "", False),  # as in mT5
+        ("seqio.ByteVocabulary(9)", "rate_num_examples.temperature = 2", False),
+        ("seqio.ByteVocabulary(9)", "denoise.noise_density = 0.9", False),  # which is overridden
+        ("seqio.ByteVocabulary(9)", "sentinel_id.return_value = 200", True),
+    ],
+)
+def test_span_corruption_has_t5s_lengths_and_sentinels(
+    vocabulary, binding, needs_module, module, write_module, build, load_in_seqio, clear_gin
+):
+    vocabulary = vocabulary.replace("MODEL", repr(str(module.with_name("bpe.model"))))
+    body = SPANS.format(vocabulary=vocabulary, binding=f"gin.parse_config({binding!r})")
+    module = write_module(body, "\tthe cat the dog the house the tree the water\n" * 20)
+    cache, lengths = build(module), {"inputs": 40, "targets": 20}
+    task = load_in_seqio(module, cache).get_mixture_or_task("task")
+
+    def shapes(examples):
+        """Targets start with the first sentinel."""
+        return sorted((len(x["inputs"]), len(x["targets"]), x["targets"][0]) for x in examples)
+
+    opened = seqmill.open_cache(cache, module if needs_module else None)
+    expected = shapes(task.get_dataset(lengths).as_numpy_iterator())
+    assert shapes(opened.get_dataset("task", lengths)) == expected
+
+
+def test_rank_classification_is_scored(write_module, build):
+    module = write_module(
+        "from t5.data import postprocessors\n"
+        "from t5.evaluation import metrics\n"
+        "choices = functools.partial(\n"
+        "    t5.rank_classification, inputs_fn=lambda x: [x['inputs']] * 2, mode='eval',\n"
+        "    targets_fn=lambda x: ['b', 'd'], is_correct_fn=lambda x: x['targets'] == ['b', 'd'])\n"
+        "add([t5.preprocess_tsv, choices], shuffle_buffer_size=None,\n"
+        "    postprocess_fn=postprocessors.rank_classification,\n"
+        "    metric_fns=[metrics.rank_classification])",
+        "a\tb\nc\td\n",
+    )
+    cache = seqmill.open_cache(build(module), module)
+    for scores, accuracy in (([0, -1, -1, 0], 100), (np.array([0, -1, 0, -1.0]), 50)):
+        found = seqmill.evaluate("task", scores=scores, split="train", cache=cache)
+        assert found == {"accuracy": accuracy}
