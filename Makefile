@@ -60,6 +60,7 @@ $(VENV)/dev: requirements/dev.txt $(VENV)/runtime
 
 $(VENV)/torch: $(VENV)/dev
 	$(BIN)/pip install --quiet --disable-pip-version-check torch==2.13.0
+	$(INSTALL) --python $(BIN)/python --no-deps megatron-core==0.16.1
 	touch $@
 
 # Airflow's Google provider conflicts with tensorflow-transform, so it has a venv of its own.

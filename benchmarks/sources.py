@@ -1,6 +1,6 @@
 """Builds the same text from every type of source, and compares each with TSV.
 
-The `tfds` and `huggingface` sources are compared with Parquet; `--prepared` runs only those.
+The `tfds` and `huggingface` sources are compared with Parquet.
 
 Also builds examples/many_to_many on the corpus's line-aligned files.
 """
@@ -9,7 +9,6 @@ import csv
 import gzip
 import itertools
 import json
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -165,31 +164,23 @@ def many_to_many(corpus: Path, folder: Path) -> list[object]:
 
 
 def main() -> None:
-    only_prepared = "--prepared" in sys.argv
-    if only_prepared:
-        sys.argv.remove("--prepared")
-    options = arguments(__doc__)
+    options = arguments(__doc__, ["prepared", "formats"])
     corpus, folder = options.corpus, options.scratch
     pairs, lines, documents = (
         repeat_to(corpus / name, 4 if options.quick else 60, folder)
         for name in ("pairs.tsv", "lines.txt", "docs.jsonl")
     )
     both = ["inputs", "targets"]
-    print_table(
-        [
-            "Text",
-            "Source",
-            "Wall s",
-            "Wall against Parquet",
-            "CPU against Parquet",
-            f"Within {TARGET}×",
-        ],
-        itertools.chain(
-            compare("pairs", prepared_sources(pairs, both, folder), both, folder),
-            compare("lines", prepared_sources(lines, ["text"], folder), ["text"], folder),
-        ),
-    )
-    if only_prepared:
+    if "prepared" in options.tables:
+        against = [f"{each} against Parquet" for each in ("Wall", "CPU")]
+        print_table(
+            ["Text", "Source", "Wall s", *against, f"Within {TARGET}×"],
+            itertools.chain(
+                compare("pairs", prepared_sources(pairs, both, folder), both, folder),
+                compare("lines", prepared_sources(lines, ["text"], folder), ["text"], folder),
+            ),
+        )
+    if "formats" not in options.tables:
         return
     print_table(
         ["Text", "Source", "Wall s", "Wall against TSV", "CPU against TSV", f"Within {TARGET}×"],

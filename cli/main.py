@@ -13,6 +13,7 @@ from seqmill import installation
 from seqmill.cli.analyze import analyze
 from seqmill.cli.arguments import TAKES_BEAM_OPTIONS
 from seqmill.cli.build import build
+from seqmill.cli.export import export
 from seqmill.cli.preview import preview
 from seqmill.cli.prune import prune
 from seqmill.cli.report import report
@@ -26,7 +27,7 @@ from seqmill.pipelines.limits import naming_limits
 from seqmill.pipelines.quiet import quiet_libraries
 
 _INTERRUPTED = 130
-_IN_THE_READER = (show, report, prune, schema)  # the other commands need the full install
+_IN_THE_READER = (show, report, export, prune, schema)  # the other commands need the full install
 
 app = typer.Typer(
     add_completion=False,
@@ -77,7 +78,7 @@ def _options(
 
 for _job in (build, vocab, analyze, verify):
     app.command(context_settings=TAKES_BEAM_OPTIONS)(_explaining_errors(_job))
-for _view in (preview, show, report, prune, schema):
+for _view in (preview, show, report, export, prune, schema):
     app.command()(_explaining_errors(_view))
 
 

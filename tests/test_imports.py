@@ -13,7 +13,7 @@ LAYERS = [
     *("errors", "installation", "hashing", "ragged", "storage", "compiling", "options", "columns"),
     *("records", "cache", "user_code", "vocabularies", "token_preprocessors", "converters"),
     *("reading", "tensorflow_bridge", "sources", "preprocessors", "spec", "building"),
-    *("learning", "inspecting", "seqio_import", "api", *OUTER_FOLDERS),
+    *("learning", "inspecting", "exporting", "seqio_import", "api", *OUTER_FOLDERS),
 ]
 # `task.get_dataset(...)` and `task.evaluate(...)` are what seqio's users call.
 MAY_REACH_API = {"get_dataset", "evaluate"}

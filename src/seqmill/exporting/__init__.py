@@ -1,0 +1,1 @@
+"""Writes a cached task in the formats of other training programs."""
