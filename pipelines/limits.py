@@ -2,14 +2,16 @@
 
 import contextlib
 import resource
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 
-from seqmill.errors import JobError, SpecError
+from seqmill.errors import JobError, SeqmillError
 
 # From a worker process an exception arrives as text.
 _SIGNS = (
     "can't start new thread",
     "MemoryError",
+    "out of memory",
     "Cannot allocate memory",
     "Failed to launch worker thread",  # Arrow's
     "failed to map segment from shared object",
@@ -45,12 +47,39 @@ def exhausted() -> JobError:
 
 
 @contextlib.contextmanager
+def on_exhaustion(react: Callable[[], None]) -> Iterator[None]:
+    """Reacts when any thread runs into a limit. Beam and gRPC would log that, and wait forever."""
+    earlier_start, earlier_hook = threading.Thread.start, threading.excepthook
+
+    def start(self: threading.Thread) -> None:
+        try:
+            earlier_start(self)
+        except RuntimeError as error:
+            if is_exhaustion(error):
+                react()
+            raise
+
+    def hook(event: threading.ExceptHookArgs) -> None:
+        if is_exhaustion(event.exc_value):
+            react()
+        else:
+            earlier_hook(event)
+
+    threading.Thread.start, threading.excepthook = start, hook  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        threading.Thread.start = earlier_start  # type: ignore[method-assign]
+        threading.excepthook = earlier_hook
+
+
+@contextlib.contextmanager
 def naming_limits() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Our own errors may quote the user's data, so there only the cause counts.
-        is_own = isinstance(error, JobError | SpecError)
-        if is_exhaustion(error.__cause__ if is_own else error):
+        # Our own errors may quote the user's data, so their text counts only under a limit.
+        is_doubtful = isinstance(error, SeqmillError) and not limits_in_force()
+        if is_exhaustion(error.__cause__ if is_doubtful else error):
             raise exhausted() from None
         raise

@@ -22,10 +22,12 @@ from apache_beam.runners.worker import sdk_worker
 from apache_beam.transforms import environments
 
 from seqmill.errors import JobError
+from seqmill.pipelines.limits import exhausted, limits_in_force, on_exhaustion
 from seqmill.pipelines.worker_pool import WorkerPool
 
 _POOL_URN = "seqmill:env:worker_pool:v1"
 _STREAM_THREADS = ("beam_control_read", "read_grpc_client_inputs", "read_state")
+_WORKER_IS_GONE = "Channel closed prematurely"
 _WATCH_SECONDS = 0.2
 _WIND_DOWN_SECONDS = 5
 _IO_ERROR = re.compile(r"^\w*Error: (\[Errno \d+\].*?)(?: \[while running .*)?$", re.MULTILINE)
@@ -57,15 +59,23 @@ def run_locally(
         except BaseException as error:
             outcome.set_exception(error)
 
-    with _serving(pool, outcome) if pool else contextlib.nullcontext():
+    _ignore_broken_streams()
+    hit_a_limit = threading.Event()
+    with (
+        on_exhaustion(hit_a_limit.set),
+        _serving(pool, outcome) if pool else contextlib.nullcontext(),
+    ):
         threading.Thread(target=run, name="seqmill-pipeline", daemon=True).start()
         while not concurrent.futures.wait([outcome], _WATCH_SECONDS).done:
-            if pool and pool.is_needed and pool.has_died():
-                raise JobError(
-                    "a worker process died, perhaps killed for lack of memory.\n"
-                    "Run the same command again, with fewer --workers if so. Finished work is kept."
-                )
+            if hit_a_limit.is_set() or (pool and pool.is_needed and pool.has_died()):
+                raise _breakdown(pool, hit_a_limit.is_set())
             watch()
+        # Beam may notice the loss of a worker before we do.
+        failure = outcome.exception()
+        if pool and (
+            isinstance(failure, grpc.RpcError) or str(failure).startswith(_WORKER_IS_GONE)
+        ):
+            raise _breakdown(pool, hit_a_limit.is_set())
     try:
         outcome.result()
     except RuntimeError as error:
@@ -73,6 +83,16 @@ def run_locally(
         if found := _IO_ERROR.findall(str(error)):
             raise OSError(found[-1]) from error
         raise
+
+
+def _breakdown(pool: WorkerPool | None, hit_a_limit: bool) -> JobError:
+    # Compiled code that runs into a limit just aborts its worker.
+    if hit_a_limit or (pool and pool.hit_a_limit) or limits_in_force():
+        return exhausted()
+    return JobError(
+        "a worker process died, perhaps killed for lack of memory.\n"
+        "Run the same command again, with fewer --workers if so. Finished work is kept."
+    )
 
 
 def run_worker(worker_id: str, control_address: str) -> None:
@@ -147,7 +167,6 @@ def _private_server(*args: Any, **kwargs: Any) -> grpc.Server:
 
 @contextlib.contextmanager
 def _serving(pool: WorkerPool, outcome: concurrent.futures.Future) -> Iterator[None]:
-    _ignore_broken_streams()
     handlers: list[_PoolWorker] = []
     _PoolWorker.pools[id(pool)] = pool, handlers
     worker_handlers.grpc = types.SimpleNamespace(**vars(grpc) | {"server": _private_server})

@@ -16,7 +16,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
+from seqmill.pipelines.limits import is_exhaustion, on_exhaustion
+
 _POLL_SECONDS = 0.05
+_HIT_A_LIMIT = "hit-a-limit"  # a file beside the sockets
 _LONGEST_TMPDIR = 60
 _WORKER_ENVIRONMENT = {
     # Workers are the parallelism; threads within each would only fight over the cores.
@@ -65,6 +68,10 @@ class WorkerPool:
             return os.waitid(os.P_PID, self._process.pid, flags) is not None
         return self._process.poll() is not None
 
+    @property
+    def hit_a_limit(self) -> bool:
+        return os.path.exists(os.path.join(self.socket_folder, _HIT_A_LIMIT))
+
     def close(self) -> None:
         assert self._process.stdin
         if self._process.stdin.closed:
@@ -95,6 +102,26 @@ def _a_worker_died() -> bool:
 
 def serve() -> None:
     """The pool's own side."""
+    socket_folder = sys.argv[1]
+    marker = os.path.join(socket_folder, _HIT_A_LIMIT)
+
+    def give_up() -> None:
+        os.close(os.open(marker, os.O_CREAT))
+        os._exit(1)
+
+    try:
+        with on_exhaustion(give_up):
+            _fork_workers()
+    except Exception as error:
+        if is_exhaustion(error) or isinstance(error, BlockingIOError):  # from a refused fork
+            give_up()
+        raise
+    if not os.path.exists(marker):
+        shutil.rmtree(socket_folder, ignore_errors=True)  # the launcher may have been killed
+    os.killpg(0, signal.SIGKILL)
+
+
+def _fork_workers() -> None:
     from seqmill.pipelines.quiet import quiet_libraries
 
     with quiet_libraries():
@@ -114,5 +141,3 @@ def serve() -> None:
                     signal.pause()  # to the pool, a worker that exits has died
                 finally:
                     os._exit(1)
-    shutil.rmtree(sys.argv[1], ignore_errors=True)  # the launcher may have been killed
-    os.killpg(0, signal.SIGKILL)

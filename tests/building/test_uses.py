@@ -203,7 +203,8 @@ def test_a_new_version_of_a_library_that_the_code_calls_rebuilds(
     monkeypatch.syspath_prepend(packages)
     request.addfinalizer(lambda: sys.modules.pop("stemmer"))
     build(folder := project(WORD + code), only=["first", "other"])
-    write_lines(metadata, ["Version: 2"])
+    shutil.rmtree(metadata.parent)
+    write_lines(packages / "stemmer-2.dist-info/METADATA", ["Version: 2"])
     planned = plan(cli, folder)
     assert "first: to build, because stemmer went from version 1 to 2" in planned
     assert "other: up to date" in planned

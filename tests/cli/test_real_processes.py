@@ -169,6 +169,55 @@ def test_a_disk_that_takes_no_more_ends_the_build_and_keeps_the_old_cache(start,
     assert shard_bytes(project / "cache") == before
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_full_disk_gets_one_message_that_names_the_cache(project, workers):
+    (cache := project / "cache").mkdir()
+    isolated = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    small_disk = ["sh", "-c", 'mount -t tmpfs -o size=3m none "$0" && exec "$@"', cache]
+    if subprocess.run([*isolated, *small_disk, "true"]).returncode:
+        pytest.skip("this system does not let us make a small disk")
+    build = [sys.executable, "-m", "seqmill.cli", "build", project / "spec.py", "--cache", cache]
+    command = [*isolated, *small_disk, *build, "--workers", workers]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr.count("error")) == (1, 1), result.stderr
+    assert f"No space left on device for {cache}. Free some space" in result.stderr
+
+
+# Runs in every process of a build, and refuses the threads of one kind.
+REFUSER = """
+import _thread, os, sys
+
+launcher = int(os.environ.setdefault("LAUNCHER", str(os.getpid())))
+start = _thread.start_new_thread
+
+def refuse(*arguments):
+    is_refused = os.environ["REFUSE_IN"] == ("launcher" if os.getpid() == launcher else "worker")
+    if is_refused and len(sys._current_frames()) > 2:
+        raise RuntimeError("can't start new thread")
+    return start(*arguments)
+
+_thread.start_new_thread = refuse
+if "threading" in sys.modules:
+    sys.modules["threading"]._start_new_thread = refuse
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("where", ["launcher", "worker"])
+def test_a_refused_thread_gets_one_message_that_names_the_limit(start, tmp_path, where):
+    # A real limit strikes at a different place in each run, so this one is only there to be named.
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (64 << 30, 64 << 30))
+
+    (tmp_path / "sitecustomize.py").write_text(REFUSER)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "REFUSE_IN": where}
+    process = start("--workers", "2", env=environment, preexec_fn=limit_memory)
+    output, _ = process.communicate(timeout=60)
+    assert (process.returncode, "Traceback" in output) == (1, False), output
+    assert output.count("limited to 65,536 MB for each process (`ulimit -v`)") == 1
+
+
 # Runs in every process of a build, and kills it just before a matching file appears.
 KILLER = """
 import fnmatch, os, signal, sys

@@ -1,6 +1,7 @@
 """Real schedulers and worker processes, on this machine."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -12,7 +13,7 @@ import pytest
 
 import seqmill
 from seqmill import pipelines
-from tests.cloud.projects import data_in, leftovers, numbered, write_project
+from tests.cloud.projects import LINES, REPOSITORY, data_in, leftovers, numbered, write_project
 
 pytestmark = pytest.mark.full
 
@@ -105,6 +106,19 @@ def test_dask_gives_the_same_bytes_when_a_worker_is_killed(dask_options, tmp_pat
     on_dask = build(die_midway, "dask", beam_args=dask_options, unit_bytes=400)
     assert os.path.isdir(killed)
     assert on_dask == build(lambda example: example, "local")
+
+
+def test_dask_on_three_hosts_and_s3_gives_the_same_bytes_when_a_worker_is_cut_off(tmp_path):
+    isolated = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    if subprocess.run([*isolated, "ip", "link", "add", "bridge0", "type", "bridge"]).returncode:
+        pytest.skip("this system does not let us make a network")
+    command = [*isolated, sys.executable, "-m", "tests.cloud.three_hosts", tmp_path]
+    process = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr[-5000:]
+    outcome = json.loads((tmp_path / "outcome.json").read_text())
+    seen = outcome.pop("seen")
+    assert min(seen) > 0 and sum(seen) > LINES  # the lost work was done again
+    assert outcome == {"cut_midway": True, "is_same": True, "left": [], "whole": ["lines"]}
 
 
 def test_the_portable_job_service_gives_the_same_bytes(tmp_path, vocabulary, expected):

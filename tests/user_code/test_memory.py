@@ -17,6 +17,8 @@ REFUSED = {
     f"  def __call__(self, x): {FIRST_TIME.format('self.texts')}\nkeep = K()",
     "helpers": f"helpers = set()\ndef is_new(x): {FIRST_TIME.format('helpers')}\n"
     "def keep(x): return is_new(x)",
+    "unique": "unique = set()\ndef keep(x):\n  assert x['text'] not in unique\n"
+    "  return not unique.add(x['text'])",
     "firsts": "firsts = {}\ndef keep(x): return firsts.setdefault(x['text'], x) is x",
     "last": "last = None\ndef keep(x):\n  global last\n  new, last = x['text'] != last, x['text']\n"
     "  return new",

@@ -35,6 +35,7 @@ from seqmill.user_code.syntax import syntax_of
 _FRAMEWORKS = ("seqmill", "seqio", "tensorflow", "numpy", "pyarrow")
 _DEEPEST = 60
 _SHORT = 16  # hexadecimal digits of each digest, to keep manifests readable
+_CONTAINERS = (set, frozenset, list, tuple, dict)
 _LARGEST_SURVEYED = 1000  # a larger container is a word list or the like
 
 # During a survey, the user's functions and all the values that the walks have met.
@@ -107,7 +108,7 @@ class _Walk:
 
     def describe(self, value: Any) -> Any:
         if met := _met.get():
-            if type(value) in (set, frozenset, list, dict) and len(value) > _LARGEST_SURVEYED:
+            if type(value) in _CONTAINERS and len(value) > _LARGEST_SURVEYED:
                 return None
             met[1].append(value)
         match value:

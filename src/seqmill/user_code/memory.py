@@ -12,6 +12,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
+from seqmill.errors import DataError
 from seqmill.user_code.ownership import is_users
 from seqmill.user_code.references import closure_of, names_in, references
 
@@ -25,6 +26,7 @@ _CONTAINERS = (dict, list, tuple, set, collections.deque)
 _ITEMS_AT_A_GLANCE = 32
 _ITEMS_IN_A_TRIAL = 100_000
 _DEEPEST = 8
+_MOST_GLANCES = 64  # a memory shows in the first batches, so later ones need not pay
 _MOST_TRIALS = 3  # a trial calls the function again, which may be costly
 _EXAMPLES_IN_A_TRIAL = 8
 
@@ -40,7 +42,7 @@ class CarriesOver(Exception):
 class MemoryCheck:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._trials_left = _MOST_TRIALS
+        self._glances_left, self._trials_left = _MOST_GLANCES, _MOST_TRIALS
 
     def results(self, call: Callable[[list[int] | None], list[T]]) -> list[T]:
         """`call(None)`, which calls the function on a batch. Given rows, it calls it on those."""
@@ -48,13 +50,14 @@ class MemoryCheck:
         _last_begun = token = object()
         _at_work.add(token)
         try:
-            if self._trials_left <= 0:
+            if min(self._glances_left, self._trials_left) <= 0:
                 return call(None)
             before = self._read(_ITEMS_AT_A_GLANCE).snapshot
             results = call(None)
             if name := _first_change(before, self._read(_ITEMS_AT_A_GLANCE).snapshot):
                 self._try_again(name, results, call)
                 self._trials_left -= 1
+            self._glances_left -= 1
             return results
         finally:
             _at_work.remove(token)
@@ -69,7 +72,12 @@ class MemoryCheck:
         rows = [row for row in chosen for _ in range(2)]  # some compare only with the last text
         answers, states = [repr([results[row] for row in rows])], [self._read()]
         for _ in range(3):
-            answers.append(repr(call(rows)))
+            try:
+                answers.append(repr(call(rows)))
+            except DataError as error:  # it passed these examples the first time
+                if isinstance(error.__cause__, OSError):
+                    raise
+                raise CarriesOver(changed) from None
             states.append(self._read())
             if answers[-1] == answers[0] and states[-1].snapshot == states[-2].snapshot:
                 return
@@ -89,7 +97,7 @@ def _first_change(before: Snapshot, after: Snapshot) -> str | None:
 
 
 class _Reader:
-    """Copies the variables that a function can reach. It looks into no library's objects."""
+    """Copies the variables that a function can reach, without looking into libraries' objects."""
 
     def __init__(self, function: Callable[..., Any], most_items: int) -> None:
         self.snapshot: Snapshot = {}
@@ -144,6 +152,6 @@ class _Reader:
 
 
 def _attributes(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    for attribute, each in getattr(value, "__dict__", {}).items():
+    for attribute, each in list(getattr(value, "__dict__", {}).items()):
         if not attribute.startswith("__") or attribute == "__call__":
             yield f"{name}.{attribute}", each

@@ -18,7 +18,7 @@ from seqmill.user_code.ownership import is_library_file, is_seqmill
 from seqmill.user_code.survey import FunctionKey, function_key
 
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.rename"})
-_LOADERS_OF_CODE = ("importlib._bootstrap", "importlib.metadata", "linecache")
+_LOADERS_OF_CODE = ("importlib._bootstrap", "importlib.metadata", "linecache", "seqmill.compiling")
 _WRITING = os.O_WRONLY | os.O_RDWR
 _NOT_DATA = ("/dev/", "/proc/", "/sys/")
 # Where libraries keep settings, credentials and downloads, which differ between machines.

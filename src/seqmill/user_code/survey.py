@@ -10,7 +10,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
-from seqmill.user_code.ownership import is_seqmill, is_users
+from seqmill.user_code.ownership import is_library_file, is_seqmill, is_users
 from seqmill.user_code.references import folder_of, late_imports, names_in, references
 from seqmill.user_code.syntax import nested_code
 
@@ -32,7 +32,8 @@ class CodeSurvey:
         """From the user's functions, and every value that they can reach."""
         values = [*values, *(value for each in functions for _, value in references(each))]
         modules = {*map(_module_of, values), *(m for each in functions for m in late_imports(each))}
-        versions = {name: _version(name) for name in {each.partition(".")[0] for each in modules}}
+        packages = {each.partition(".")[0] for each in modules} - {"", *sys.stdlib_module_names}
+        versions = {name: _version(name, _installed()) for name in packages if not is_seqmill(name)}
         return cls(
             frozenset(
                 function_key(each.__globals__, code)
@@ -58,18 +59,26 @@ def _module_of(value: Any) -> str:
     return _module_of(module) if isinstance(module, types.ModuleType) else ""
 
 
-def _version(module: str) -> str | None:
-    if not module or is_seqmill(module) or module in sys.stdlib_module_names:
-        return None
+def _installed() -> tuple[tuple[str, float], ...]:
+    """Changes when a package is installed, and so says how long a version can be remembered."""
+    return tuple(
+        (path, os.path.getmtime(path))
+        for path in sys.path
+        if os.path.isdir(path) and is_library_file(str(path))
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _version(module: str, installed: object) -> str:
     try:
         return importlib.metadata.version(module)
     except importlib.metadata.PackageNotFoundError:  # such as yaml, which PyYAML installs
-        names = sorted(set(_distributions(tuple(sys.path)).get(module, ())))
+        names = sorted(set(_distributions(installed).get(module, ())))
         return ", ".join(map(importlib.metadata.version, names))
 
 
 @functools.lru_cache(maxsize=1)
-def _distributions(import_path: tuple[str, ...]) -> Any:
+def _distributions(installed: object) -> Any:
     return importlib.metadata.packages_distributions()  # slow, since it reads every package's files
 
 
