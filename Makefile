@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal --quiet
 unexport PYTHONDONTWRITEBYTECODE
+TRANSFORMERS := $(CURDIR)/.venv-transformers
 export AIRFLOW_VENV ?= $(CURDIR)/.venv-airflow
 
 .PHONY: demo test test-all check benchmark pins
@@ -17,8 +18,9 @@ demo: $(VENV)/runtime
 test: $(VENV)/dev
 	$(PYTEST) -m "not full"
 
-test-all: test $(VENV)/torch $(AIRFLOW_VENV)/installed
+test-all: test $(VENV)/torch $(TRANSFORMERS)/installed $(AIRFLOW_VENV)/installed
 	$(PYTEST) -m full --ignore tests/cloud
+	PYTHONPATH=$(TRANSFORMERS) $(BIN)/pytest --quiet tests/with_transformers
 	tests/cloud/loopback_only.sh $(PYTEST) -m full tests/cloud
 
 # mypy sees the folders that setup.py maps only in an installed copy.
@@ -29,7 +31,7 @@ check: $(VENV)/dev
 	$(INSTALL) --python $(BIN)/python --no-deps --reinstall --target build/typed .
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p seqmill
 
-benchmark: $(VENV)/dev build/corpus
+benchmark: $(VENV)/dev $(TRANSFORMERS)/installed build/corpus
 	for script in $(filter-out %/chart.py %/corpus.py %/harness.py,$(wildcard benchmarks/*.py)); do \
 		$(BIN)/python $$script --corpus build/corpus || exit; done
 
@@ -61,6 +63,11 @@ $(VENV)/dev: requirements/dev.txt $(VENV)/runtime
 $(VENV)/torch: $(VENV)/dev
 	$(BIN)/pip install --quiet --disable-pip-version-check torch==2.13.0
 	$(INSTALL) --python $(BIN)/python --no-deps megatron-core==0.16.1
+	touch $@
+
+# transformers needs tokenizers 0.23, where the venv has 1.x. This folder goes in front of the venv.
+$(TRANSFORMERS)/installed: requirements/transformers.txt | $(BIN)/uv
+	$(INSTALL) --python $(BIN)/python --compile-bytecode --no-deps --target $(TRANSFORMERS) -r $<
 	touch $@
 
 # Airflow's Google provider conflicts with tensorflow-transform, so it has a venv of its own.

@@ -29,7 +29,7 @@ READER = {
         "fsspec>=2026.1",
         "google-crc32c>=1.9",
         "isal>=1.7",
-        "jinja2>=3.1",
+        "jinja2>=3.1.6",
         "lazy-loader>=0.4",
         "msgspec>=0.19",
         "numpy>=2",
@@ -44,7 +44,7 @@ READER = {
     ],
     "extras_require": {
         "gcp": ["gcsfs>=2026.1"],
-        "huggingface": ["huggingface-hub>=2", "tokenizers>=1,<2"],
+        "huggingface": ["huggingface-hub>=2", "tokenizers>=0.23,<2"],
         "s3": ["s3fs>=2026.1"],
     },
 }

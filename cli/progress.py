@@ -39,6 +39,9 @@ class BuildDisplay(BuildObserver, contextlib.AbstractContextManager):
                 say(f"{name}: to build, because {'; '.join(reasons[:_REASONS_SHOWN])}{more}")
                 for note in verdict.plan.task.source.notes():
                     say(f"{name}: note: {note}")
+                for feature, each in verdict.plan.task.output_features.items():
+                    if tokens := each.note():
+                        say(f"{name}: {feature} has {tokens}")
             else:
                 say(f"{name}: up to date")
 

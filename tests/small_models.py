@@ -29,6 +29,10 @@ TEMPLATES = {
     "{% endif %}{{ m.content }}" + _CALLS + "{{ '<|call|>' if m.tool_calls else '<|end|>' }}]@"
     "{% else %}<|user|>{{ m.content }}{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|><think>{% endif %}",
+    "another last stop": "{% for m in messages %}{% if m.role == 'assistant' %}<|assistant|>"
+    "@[{{ m.content }}" + _CALLS + "{{ eos_token if loop.last else '<|end|>' }}]@"
+    "{% else %}<|user|>{{ m.content }}<|end|>{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{% endif %}",
     "no prompt, capitals": "{% for m in messages %}{{ m.role }}: {% if m.role == 'assistant' %}"
     "@[{{ m.content | upper }}" + _CALLS + "</s>]@{% else %}{{ m.content + '\n' }}{% endif %}"
     "{% endfor %}",

@@ -36,9 +36,9 @@ class LearnVocabulary(beam.PTransform):
             from seqmill.transforms.token_list import ChooseTokens  # imports TFT
 
             return _count_words(job, request, units) | "Choose" >> ChooseTokens(job, request)
-        if training.model_type == "bpe":
-            return _learn_bpe(job, request, training, units)
-        return _learn_unigram(job, request, units)
+        if training.learns_from_words:
+            return _learn_from_words(job, request, training, units)
+        return _learn_from_sentences(job, request, units)
 
 
 def _count_words(
@@ -68,7 +68,7 @@ def _add_sizes(request: TrainingRequest, reports: beam.PCollection) -> beam.PCol
     )
 
 
-def _learn_bpe(
+def _learn_from_words(
     job: Job, request: TrainingRequest, training: SentencePieceTraining, units: beam.PCollection
 ) -> beam.PCollection:
     def train(text_sizes: TextSizes, samples: Iterable[WordCounts]) -> str | None:
@@ -80,7 +80,9 @@ def _learn_bpe(
     return text_sizes | "Train" >> beam.Map(train, AsIter(samples))
 
 
-def _learn_unigram(job: Job, request: TrainingRequest, units: beam.PCollection) -> beam.PCollection:
+def _learn_from_sentences(
+    job: Job, request: TrainingRequest, units: beam.PCollection
+) -> beam.PCollection:
     """Reads twice: the first pass tells what share of each task the second has to keep."""
 
     def train(text_sizes: TextSizes, samples: Iterable) -> str | None:

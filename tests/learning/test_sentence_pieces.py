@@ -129,3 +129,16 @@ def test_counts_sent_by_value_as_on_a_cluster_give_the_same_bytes(
         models.append(own.content)
 
     assert models[0] == models[1]
+
+
+@pytest.mark.parametrize(
+    "options", [{"byte_fallback": True, "size": 400}, {"keep_whitespace": True}]
+)
+def test_a_model_can_keep_newlines_and_indents(untrained, text_task, language, options):
+    own = untrained(**options)
+    indent = Map(lambda example: {"text": f"{example['text']}\n        {example['text']}\n"})
+    train_vocabularies([text_task("a", own, language(), [indent])])
+
+    code = " abc\r\n\n        def\tab  \n"
+    assert own.decode(own.encode(code)) == code
+    assert {"▁" * 7, "▁" * 8} & set(pieces(own))

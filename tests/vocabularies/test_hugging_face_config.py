@@ -46,6 +46,17 @@ def test_missing_and_damaged_files_are_named(tmp_path):
         HuggingFaceVocabulary(tmp_path).encode("a")
 
 
+def test_the_build_says_which_tokens_it_chose(tmp_path, cli):
+    save_model(tmp_path / "model", adds_bos=True, eos_token="<|end|>")
+    (tmp_path / "a.txt").write_text("a\n")
+    (tmp_path / "spec.yaml").write_text("""
+        vocabularies: {own: {type: huggingface, path: model}}
+        tasks: {t: {source: {type: text, splits: {train: a.txt}}, output_features: {text: own}}}
+    """)
+    output = cli("build", tmp_path / "spec.yaml", "--cache", tmp_path / "c", "--dry-run").output
+    assert "BOS <s> (2), EOS <|end|> (0), pad <pad> (4); each example gets BOS and EOS" in output
+
+
 def test_a_task_is_rebuilt_when_the_config_changes_its_ids_and_only_then(tmp_path):
     model = HuggingFaceVocabulary(save_model(tmp_path / "model", adds_bos=True))
     records = [{"targets": "a", "m": chat("a", "b")}]

@@ -84,7 +84,8 @@ class FeatureEncoder:
         return Tokens.of(ids)
 
     def _encode_completions(self, batch: Batch, prompt: str) -> tuple[Tokens, pa.Array]:
-        prompts, completions = batch.columns[prompt], batch.columns[self._column]
+        prompts: pa.Array = batch.columns[prompt]
+        completions = batch.columns[self._column]
         if prompts.type == TEXT:
             # Encoded as one text, as the model will meet it. A token that lies across the end of
             # the prompt belongs to the completion.

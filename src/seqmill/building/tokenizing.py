@@ -70,7 +70,7 @@ class Tokenizer:
                 problems = {row: f"feature {name!r}: {why}" for row, why in error.problems.items()}
                 batch = ledger.reject_rows(batch, problems, f"cannot encode {name}", error.remedy)
                 return self._encoded(batch, ledger)
-        stored = {name: plain.columns[name] for name in self._task.passthrough}
+        stored: dict[str, pa.Array] = {name: plain.columns[name] for name in self._task.passthrough}
         for name, encoder in self._encoders.items():
             stored |= self._stored(name, encoder.feature, ids[name], texts[name])
         for name in self._encoders:

@@ -16,6 +16,11 @@ from seqmill.vocabularies import SentencePieceTraining
 _THREADS = 8
 # The trainer's own mark for unknown characters. It skips any sentence that has one.
 _MARK = "\N{LOWER FIVE EIGHTHS BLOCK}"
+_TEXT_AS_IT_IS = {
+    "normalization_rule_name": "identity",
+    "remove_extra_whitespaces": False,
+    "allow_whitespace_only_pieces": True,
+}
 
 _TOO_LARGE = re.compile(r"set it to a value <= (\d+)")
 _TOO_SMALL = re.compile(r"smaller than required_chars\. \d+ vs (\d+)")
@@ -43,7 +48,7 @@ def _train(request: TrainingRequest, rows: Sequence[str], input_format: str) -> 
             model_writer=model,
             model_type=training.model_type,
             vocab_size=training.size,
-            user_defined_symbols=list(training.reserved),
+            user_defined_symbols=[*training.reserved, *"\n\t\r" * training.keeps_whitespace],
             byte_fallback=training.byte_fallback,
             character_coverage=training.character_coverage,
             pad_id=0,
@@ -52,6 +57,7 @@ def _train(request: TrainingRequest, rows: Sequence[str], input_format: str) -> 
             bos_id=-1,
             num_threads=_THREADS,
             minloglevel=2,
+            **(_TEXT_AS_IT_IS if training.keeps_whitespace else {}),
         )
     except (RuntimeError, ValueError, OSError) as error:
         raise _explain(request, training, str(error)) from None

@@ -1,4 +1,4 @@
-"""Draws a bounded sample of sentences evenly from a whole corpus, for a unigram model."""
+"""Draws a bounded sample of sentences evenly from a whole corpus."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

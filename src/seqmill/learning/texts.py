@@ -42,13 +42,18 @@ def read_texts(
     request: TrainingRequest, runner: UnitRunner, pieces: Sequence[Piece]
 ) -> Iterator[tuple[pa.Array, Hashes]]:
     """The texts to learn from, with hashes of their places."""
-    task, features = runner.task, request.features[runner.task.name]
+    task = runner.task
+    features = {
+        column: feature
+        for name in request.features[task.name]
+        for feature in [task.stored_features[name]]
+        for column in filter(None, [feature.prompt, feature.completion or name])
+    }
 
     def as_text(batch: Batch, ledger: Ledger) -> Batch:
         batch = with_paths(batch, features)
-        for name in features:
-            is_optional = not task.stored_features[name].required
-            batch = ledger.require(batch, {name: TEXT}, nullable=is_optional)
+        for name, feature in features.items():
+            batch = ledger.require(batch, {name: TEXT}, nullable=not feature.required)
         return batch
 
     for batch in runner.examples(pieces, as_text):

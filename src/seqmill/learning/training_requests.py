@@ -103,7 +103,7 @@ def _features(
         texts = {
             name: feature.vocabulary
             for name, feature in task.stored_features.items()
-            if feature.vocabulary.input_type == TEXT
+            if feature.vocabulary.input_type == TEXT and not feature.chat
         }
         text_features |= texts.keys()
         if training.features:

@@ -153,7 +153,9 @@ def _describe(value: Any) -> Any:
             return described if is_built_in(value) else described | describe_code(type(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type) and is_built_in(value):
         kind = {"type": type(value).__name__, "version": getattr(value, "version", 1)}
-        return kind | (_feature_options if isinstance(value, Feature) else _options_of)(value)
+        return kind | (
+            _feature_options(value) if isinstance(value, Feature) else _options_of(value)
+        )
     return describe_code(value)
 
 

@@ -11,7 +11,7 @@ from seqmill import storage
 from seqmill.columns.casting import TEXT
 from seqmill.errors import SpecError
 from seqmill.options import Location, options
-from seqmill.vocabularies import Vocabulary
+from seqmill.vocabularies import HuggingFaceVocabulary, Vocabulary
 from seqmill.vocabularies.special_tokens import Meaning
 
 if TYPE_CHECKING:
@@ -113,10 +113,24 @@ class Feature:
         others = [self.prompt, self.loss_mask, self.labels, self.tools]
         return [self.chat or self.completion or name, *filter(None, others)]
 
+    def note(self) -> str | None:
+        """Which special tokens were chosen, where the spec leaves that to a model's files."""
+        if not isinstance(vocabulary := self.vocabulary, HuggingFaceVocabulary):
+            return None
+        roles = [("BOS", vocabulary.bos_id), ("EOS", vocabulary.eos_id), ("pad", vocabulary.pad_id)]
+        tokens = ", ".join(
+            f"no {role}" if id_ is None else f"{role} {vocabulary.id_to_token(id_)} ({id_})"
+            for role, id_ in roles
+        )
+        added = " and ".join(["BOS"] * self.adds_bos + ["EOS"] * self.adds_eos)
+        if not added:
+            return f"{tokens}; {'the chat template places them' if self.chat else 'none is added'}"
+        return f"{tokens}; each example gets {added}"
+
     def chat_settings(self) -> dict[str, Any]:
         """The templates and variables that decide how a chat is rendered."""
-        offered = {"default": self.chat_template} if self.chat_template else None
-        offered = offered or self.vocabulary.chat_templates
+        own = self.chat_template
+        offered = {"default": own} if own else self.vocabulary.chat_templates
         if "default" not in offered:
             raise SpecError(
                 "`chat` needs a chat template, and the vocabulary has none.\nGive the folder or "

@@ -14,7 +14,7 @@ SENTENCEPIECE_SPECIAL = ("<pad>", "</s>", "<unk>")
 MAX_SAMPLE_BYTES = 1 << 30
 
 # The default size of the sample: bytes for each piece of the vocabulary, a minimum and a maximum.
-_SAMPLE_BYTES = {"unigram": (1000, 8_000_000, 128_000_000), "bpe": (250, 2_000_000, 64_000_000)}
+_SAMPLE_BYTES = {"text": (1000, 8_000_000, 128_000_000), "words": (250, 2_000_000, 64_000_000)}
 
 
 @options
@@ -43,6 +43,7 @@ class SentencePieceTraining(Training):
     character_coverage: Annotated[float, Field(ge=0.98, le=1)] = 0.9995
     sample_bytes: Annotated[int, Field(gt=0, le=MAX_SAMPLE_BYTES)] | None = None
     seed: NonNegativeInt = 0
+    keep_whitespace: bool | None = None  # by default, if there is `byte_fallback`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,9 +51,18 @@ class SentencePieceTraining(Training):
             raise SpecError(f"{token} is in every vocabulary. Remove it from `reserved`.")
 
     @property
+    def keeps_whitespace(self) -> bool:
+        return self.byte_fallback if self.keep_whitespace is None else self.keep_whitespace
+
+    @property
+    def learns_from_words(self) -> bool:
+        """Counts of words are all that BPE needs, but they show no indents or starts of lines."""
+        return self.model_type == "bpe" and not self.keeps_whitespace
+
+    @property
     def budget(self) -> int:
         """The bytes of text, or of distinct words, that the trainer is given."""
-        per_piece, least, most = _SAMPLE_BYTES[self.model_type]
+        per_piece, least, most = _SAMPLE_BYTES["words" if self.learns_from_words else "text"]
         return self.sample_bytes or min(max(per_piece * self.size, least), most)
 
 

@@ -56,14 +56,12 @@ class AnswerFinder:
 
     def _study_template(self) -> None:
         """Learns what comes before an answer, and what ends one."""
-        question, exchange = _placeholders((_USER,)), _placeholders((_USER, ASSISTANT))
-        if not self._surroundings((_USER, ASSISTANT) * 2) or not (
-            around := self._surroundings((_USER, ASSISTANT))
-        ):
+        around = self._surroundings((_USER, ASSISTANT) * 2)
+        if around is None:
             raise BadConversation("the chat template drops, repeats or reorders messages")
-        before_answer = self._template.render(exchange, None).removesuffix(
-            exchange[1]["content"] + around[-1]
-        )
+        question = _placeholders((_USER,))
+        # The first answer shows the bare header. The last may have more, such as an empty <think>.
+        before_answer = around[0] + question[0]["content"] + around[1]
         asked = self._template.render(question, None)
         prompted = self._template.render(question, None, to_be_answered=True)
         shared = len(_common(prompted, before_answer))
@@ -74,6 +72,7 @@ class AnswerFinder:
         header = prompted[len(_common(asked, prompted)) : shared] + self._missing_in_prompt
         self._header = header if self._special.search(header) else None
         self._closing = around[-1][: self._stop_in(around[-1])]
+        self._earlier_closing = around[2][: self._closed_by(around[2])]
 
     def _stop_in(self, tail: str) -> int:
         """How much of what follows the last answer belongs to it: all up to its stop token."""
@@ -92,7 +91,7 @@ class AnswerFinder:
         try:
             parts = _ANY_PLACEHOLDER.split(self._template.render(_placeholders(roles), None))
         except BadConversation:
-            if roles in [(_USER, ASSISTANT), (_USER, ASSISTANT) * 2]:
+            if roles == (_USER, ASSISTANT) * 2:
                 raise
             return None
         return parts[::2] if parts[1::2] == list(map(str, range(len(roles)))) else None
@@ -116,13 +115,15 @@ class AnswerFinder:
 
     def _closed_by(self, after: str) -> int:
         """How much of the text after an answer belongs to it."""
-        if after.startswith(self._closing):
+        if self._closing and after.startswith(self._closing):
             return len(self._closing)
         shared = _common(after, self._closing)
         if tokens := list(self._special.finditer(shared)):
             return tokens[-1].end()
-        # Some templates have one stop token for the last answer, and another for the others.
-        other = self._next_special.match(after) if self._special.search(self._closing) else None
+        # Some templates have one stop token for the last answer, and another for the others. In
+        # some, nothing closes an answer, and a model stops by opening the next turn.
+        may_differ = not self._closing or self._special.search(self._closing)
+        other = self._next_special.match(after) if may_differ else None
         return other.end() if other else len(shared)
 
     def _by_beginnings(
@@ -133,7 +134,7 @@ class AnswerFinder:
             is_last = turn + 1 == len(messages)
             ending_here = text if is_last else self._template.render(messages[: turn + 1], tools)
             if self._header and text.count(self._header) == len(turns):
-                start = text.index(self._header, spans[-1][1] if spans else 0) + len(self._header)
+                start = text.index(self._header, spans[-1][0] if spans else 0) + len(self._header)
                 answer = ending_here.split(self._header, number + 1)[-1]
             else:
                 prompt = self._template.render(messages[:turn], tools, to_be_answered=True)
@@ -141,27 +142,31 @@ class AnswerFinder:
                 if not (text.startswith(prompt) and ending_here.startswith(prompt)):
                     raise BadConversation(_NOT_FOUND)
                 start, answer = len(prompt), ending_here[len(prompt) :]
+            if spans and start < spans[-1][1]:
+                raise BadConversation(_NOT_FOUND)
             spans.append((start, self._end_of(answer, text, start)))
         return spans
 
     def _end_of(self, answer: str, text: str, start: int) -> int:
         """Where the answer at `start` ends, given how it reads when it ends the conversation."""
         last_tokens = self._last_tokens(answer)
-        if not last_tokens:
-            whole = answer if self._closing.isspace() else answer.rstrip()
-            if not text.startswith(whole, start):
-                raise BadConversation(_NOT_FOUND)
-            return start + len(whole)
         eos_at = [at for at, each in enumerate(last_tokens) if each[0] == self._eos]
         for token in reversed(last_tokens[: eos_at[0] + 1] if eos_at else last_tokens):
             if text.startswith(answer[: token.end()], start):
                 return start + token.end()
+        whole = answer if self._closing.isspace() else answer.rstrip()
+        if not last_tokens and text.startswith(whole, start):
+            end = start + len(whole)
+            return end if self._closing else self._with_stop(text, start, end)
         # The template writes an earlier answer otherwise, such as without its reasoning.
-        stop = last_tokens[0]
-        parts = text[start:].split(stop[0], answer.count(stop[0], 0, stop.end()))
-        if len(parts) == 1:
+        stops = [
+            *(token[0] for token in last_tokens[:1]),
+            *self._special.findall(self._earlier_closing)[-1:],
+        ]
+        ends = [at + len(stop) for stop in stops if (at := text.find(stop, start)) >= 0]
+        if not ends:
             raise BadConversation(_NOT_FOUND)
-        return len(text) - len(parts[-1])
+        return min(ends)
 
     def _last_tokens(self, text: str) -> list[re.Match[str]]:
         """The special tokens that the text ends with, whitespace aside."""

@@ -54,7 +54,7 @@ class ChatEncoder:
         """The first `untrained` messages are a prompt, whose answers are not trained on."""
         if self._encoder.meaning == "ids":
             messages, tools = unmarked([messages, tools])
-        else:
+        elif tools or not self._is_plain(messages):
             messages, tools = marked([messages, tools], self._encoder.any_token)
         finder = (tools and self._finders.get("tool_use")) or self._finders["default"]
         text, answers = finder.find(messages, tools) if messages else ("", [])
@@ -71,6 +71,14 @@ class ChatEncoder:
                 "marks do not show which answer they belong to"
             )
         return Rendered(text, [span for span, keep in zip(answers, trained, strict=True) if keep])
+
+    def _is_plain(self, messages: list[Message]) -> bool:
+        """A quick look that spares most chats the marking: all text, and no special token."""
+        try:
+            text = " ".join([value for message in messages for value in message.values()])
+        except TypeError:
+            return False
+        return not self._encoder.any_token.search(text)
 
     def encode(self, chats: Sequence[Rendered], texts: pa.Array) -> Tokens:
         """`texts` holds the text of each chat."""

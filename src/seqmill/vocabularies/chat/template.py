@@ -75,6 +75,8 @@ class Template:
             tree = _ENVIRONMENT.parse(source)
             self.has_marks = any(each.name == _ON_GENERATION for each in tree.find_all(nodes.Name))
             self._compiled = _ENVIRONMENT.from_string(tree)
+            # Each rendering copies these, and Jinja's own chain of mappings is slow to copy.
+            self._compiled.globals = dict(self._compiled.globals)
         except jinja2.TemplateSyntaxError as error:
             raise SpecError(
                 f"the chat template is not valid Jinja: line {error.lineno}: {error.message}"
