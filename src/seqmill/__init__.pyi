@@ -61,6 +61,7 @@ from .reading.dataset import Dataset as Dataset
 from .reading.iterator import DatasetIterator as DatasetIterator
 from .reading.settings import ShardInfo as ShardInfo
 from .reading.shares import TaskShare as TaskShare
+from .reading.trimming_notice import TrimmingWarning as TrimmingWarning
 from .sources import CsvDataSource as CsvDataSource
 from .sources import DataSource as DataSource
 from .sources import FunctionDataSource as FunctionDataSource

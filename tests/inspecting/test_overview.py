@@ -74,7 +74,7 @@ def test_a_budget_allows_for_read_time_steps_that_cut_examples(build, tmp_path):
     epoch = sum(len(example[name]) for example in read for name in features)
     overview = summarize(seqmill.open_cache(cache), "a", lengths=lengths, budget=3 * epoch)
     spent = overview.mixtures["a"].spending["a"]
-    assert (spent.epochs, spent.basis) == (pytest.approx(3, rel=0.01), "sampled")
+    assert (spent.epochs, spent.basis) == (pytest.approx(3, rel=0.01), "counted")
     assert targets_of(overview).trimmed is None
     assert (
         summarize(seqmill.open_cache(cache), "a", budget=epoch).mixtures["a"].spending["a"].basis

@@ -97,12 +97,12 @@ def reads(monkeypatch):
 @pytest.fixture
 def small_windows(monkeypatch):
     """Makes a short read cross the borders that a long one would."""
-    monkeypatch.setattr("seqmill.reading.windows._TOKENS", 512)
-    monkeypatch.setattr("seqmill.reading.windows._LEAST_PACKED_ROWS", 5)
-    monkeypatch.setattr("seqmill.reading.plan._WINDOW_TOKENS", (256, 256))
-    monkeypatch.setattr("seqmill.reading.plan._ROWS_FOR_STEPS", 4)
+    monkeypatch.setattr("seqmill.reading.sizes._CHUNK_TOKENS", 256)
+    monkeypatch.setattr("seqmill.reading.sizes._LEAST_PACKED_ROWS", 5)
+    monkeypatch.setattr("seqmill.reading.sizes._WINDOW_BYTES", (2400, 2400))
+    monkeypatch.setattr("seqmill.reading.mixer._SLOTS_PER_SCHEDULE", 50)
 
 
 @pytest.fixture
 def small_pools(monkeypatch):
-    monkeypatch.setattr("seqmill.reading.plan._POOL_BYTES", (1 << 17, 1 << 17))
+    monkeypatch.setattr("seqmill.reading.sizes._POOL_BYTES", (1 << 17, 1 << 17))

@@ -54,7 +54,10 @@ def test_random_access_checks_what_it_reads(folder):
         open_cache(folder.parent).random_access("large")[0]
 
 
-def test_after_an_error_the_iterator_tries_again_and_skips_nothing(folder, small_pools):
+def test_after_an_error_the_iterator_tries_again_and_skips_nothing(
+    folder, small_pools, monkeypatch
+):
+    monkeypatch.setattr("seqmill.reading.sizes._CHUNK_TOKENS", 1 << 15)
     examples, numbers = iter(open_cache(folder.parent).get_dataset("large", shuffle=False)), []
     (folder / SHARD).rename(folder / "away")
     with pytest.raises(CacheError, match=f"{SHARD} is missing"):

@@ -39,9 +39,10 @@ def test_rates_by_tokens_and_shares_of_tokens_count_every_feature(cache, numbere
         sum(len(each["inputs"]) + len(each["targets"]) for each in examples)
         for examples in (numbered("a", 900), numbered("b", 100, 24))
     )
-    assert [each.rate for each in cache.shares("ab", rates=rate_num_tokens)] == [a, b]
+    with_eos = [a + 2 * 900, b + 2 * 100]
+    assert [each.rate for each in cache.shares("ab", rates=rate_num_tokens)] == with_eos
     assert [(each.examples, each.tokens) for each in cache.shares("ab")] == [(900, a), (100, b)]
-    assert cache.shares("ab")[0].token_share == pytest.approx(a / (a + b))
+    assert cache.shares("ab")[0].token_share == pytest.approx(with_eos[0] / sum(with_eos))
 
 
 def test_a_nested_task_gets_its_parents_rate_times_its_share_over_all_paths(cache):

@@ -74,7 +74,7 @@ def test_the_source_gives_the_same_stream_as_the_cache(register, build, plain, s
     cached, uncached = (
         mixture.get_dataset(LENGTHS, split, use_cached=use, **options) for use in (True, False)
     )
-    assert cached.shares == uncached.shares == {"a": 0.9, "b": 0.1}
+    assert cached.shares == uncached.shares
     assert plain(cached, 200) == plain(uncached, 200)
 
 

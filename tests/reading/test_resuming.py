@@ -115,7 +115,7 @@ def test_something_that_is_no_state_is_refused(cache, state):
         iter(cache.get_dataset("a")).set_state(state)
 
 
-def test_a_state_outlives_an_identical_rebuild_but_no_other(build, make_task, numbered, plain):
+def test_a_state_outlives_every_rebuild(build, make_task, numbered, plain):
     examples = numbered("a", 20)
     cache = open_cache(build(make_task("a", examples)))
     before = iter(cache.get_dataset("a"))
@@ -128,8 +128,9 @@ def test_a_state_outlives_an_identical_rebuild_but_no_other(build, make_task, nu
     assert plain(after) == rest
 
     build(make_task("a", examples[::-1]))
-    with pytest.raises(SpecError, match="saved with other data"):
-        iter(cache.get_dataset("a")).set_state(state)
+    after = iter(cache.get_dataset("a"))
+    after.set_state(state)
+    assert plain(after) == rest
 
 
 def test_an_iterator_continues_in_a_fork_and_in_a_pickled_copy(cache, plain, small_pools):

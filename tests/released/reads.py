@@ -20,12 +20,16 @@ def load(name):
     return json.loads((FROZEN / name).read_text("utf-8"))
 
 
-def open_read(settings, host, hosts):
+def dataset_of(settings, host, hosts, folder=FROZEN / "built_in/cache"):
     arguments = dict(settings)
     if options := arguments.pop("converter"):
         arguments["feature_converter"] = seqmill.EncDecFeatureConverter(**options)
-    cache = seqmill.open_cache(FROZEN / "built_in/cache")
-    return iter(cache.get_dataset(**arguments, shard_info=seqmill.ShardInfo(host, hosts)))
+    cache = seqmill.open_cache(folder)
+    return cache.get_dataset(**arguments, shard_info=seqmill.ShardInfo(host, hosts))
+
+
+def open_read(settings, host, hosts):
+    return iter(dataset_of(settings, host, hosts))
 
 
 def digest(batch):

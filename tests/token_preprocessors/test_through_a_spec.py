@@ -92,8 +92,8 @@ def test_a_step_that_would_drop_stored_ids_is_refused(build, spec):
         seqmill.open_cache(build(path)).get_dataset("text", LENGTHS)
 
 
-def test_a_prefix_that_would_not_be_applied_is_refused(spec):
+def test_a_prefix_that_needs_columns_that_are_gone_is_refused(spec):
     path = spec("span_corruption")
-    path.write_text(path.read_text().replace("required: false", "prefix_token: a"))
+    path.write_text(path.read_text().replace("required: false", "prefix_token: '{text}'"))
     with pytest.raises(SeqmillError, match="'inputs' is made at read time"):
         seqmill.load_spec(path)

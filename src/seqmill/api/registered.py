@@ -56,7 +56,7 @@ def read_definition(
     # Checked first, because reading from the source may take minutes.
     settings = ReadSettings.from_arguments(arguments, of_mixture=isinstance(definition, Mixture))
     selection = select_registered(definition, settings.split, use_cached, cache, rates)
-    return Dataset(plan_read(selection, settings))
+    return Dataset(plan_read(selection, settings, warn=True))
 
 
 def get_dataset(
@@ -112,7 +112,7 @@ def select_registered(
     counted = {
         rate.split if isinstance(rate, CountRate) else "train"
         for mixture in mixtures.values()
-        for rate in mixture.rates.values()
+        for rate in mixture.every_rate()
         if callable(rate)
     }
     return select_uncached(spec, definition.name, split, counted=counted).with_rates(rates)

@@ -23,6 +23,6 @@ class SpecDefinitions(Definitions):
         manifest = msgspec.structs.replace(
             task.manifest,
             features=describe_features(definition),
-            token_preprocessors=[step.info() for step in definition.token_preprocessors],
+            token_preprocessors=[step.info() for step in definition.read_steps],
         )
         return dataclasses.replace(task, manifest=manifest, definition=definition)

@@ -45,7 +45,7 @@ def finish_task(job: Job, task: str, results: Iterable[SplitReport | WrittenShar
             inputs=inputs,
             fields=plan.task.fields,
             features=plan.features,
-            token_preprocessors=[step.info() for step in plan.task.token_preprocessors],
+            token_preprocessors=[step.info() for step in plan.task.read_steps],
             splits=splits,
             files={name: FileEntry(len(data), digest(data)) for name, data in files.items()},
         )

@@ -63,7 +63,7 @@ def judge(layout: Layout, plan: TaskPlan, *, force: bool = False) -> Verdict:
     )
     if reasons:
         return Verdict(plan, reasons)
-    steps = [step.info() for step in plan.task.token_preprocessors]
+    steps = [step.info() for step in plan.task.read_steps]
     current = msgspec.structs.replace(
         manifest,
         definition=plan.definition,

@@ -69,7 +69,7 @@ class TaskPlan:
 def plan_task(task: Task, seed: int) -> TaskPlan:
     with naming(f"task {task.name}"):
         features = describe_features(task)
-        for step in task.token_preprocessors:
+        for step in task.read_steps:
             step.check_features(features)
         splits = {name: plan_split(task, name) for name in task.splits}
         return TaskPlan(task, define(task, seed), features, splits, list_opened(task), survey(task))

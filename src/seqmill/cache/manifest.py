@@ -151,6 +151,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
             # A reader of version 1 would train on the tokens that the mask leaves out.
             msgspec.structs.force_setattr(self, "format_version", max(self.format_version, 2))
 
+    @property
+    def from_seqio(self) -> bool:
+        """Whether a seqio module defines the task. Only such a definition has this key."""
+        return "stored" in self.definition
+
     def encode(self) -> bytes:
         return sealed_json.encode(self)
 

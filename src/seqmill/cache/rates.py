@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import numbers
+import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Protocol
 
@@ -14,26 +15,34 @@ from seqmill.options import options
 __all__ = ["CountRate", "rate_num_examples", "rate_num_tokens", "rate_unsupervised"]
 
 _HIGHEST_RATE = 1e300  # so that rates can be added up
+_MULTIPLES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 _NonNegative = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
+
+Unit = Literal["examples", "tokens"]
 
 
 class Counted(Protocol):
     """What a rate function is given: a task, or a nested mixture, with its counts."""
 
-    def num_examples(self, split: str = "train") -> int: ...
+    def num_examples(self, split: str = "train") -> float: ...
 
-    def num_tokens(self, split: str = "train") -> int: ...
+    def num_tokens(self, split: str = "train") -> float: ...
 
 
 @options
 class CountRate:
-    """The rate `min(count * scale, maximum) ** (1 / temperature)`."""
+    """The rate `min(count * scale, maximum) ** (1 / temperature)`.
 
-    by: Literal["examples", "tokens"] = "examples"
+    It counts the examples or tokens that the reader delivers in an epoch, and gives a share of the
+    same. With `stored`, it counts what the cache holds and gives a share of examples, as in seqio.
+    """
+
+    by: Unit = "examples"
     maximum: _NonNegative | None = None
     temperature: Annotated[float, pydantic.Field(gt=0)] = 1.0
     scale: _NonNegative = 1.0
     split: str = "train"
+    stored: bool = False
 
     def __call__(self, task: Counted) -> float:
         count = task.num_examples if self.by == "examples" else task.num_tokens
@@ -65,7 +74,7 @@ def rate_num_tokens(
     scale: float = 1.0,
     split: str = "train",
 ) -> Any:
-    """As `rate_num_examples`, by the stored tokens of all the task's features."""
+    """As `rate_num_examples`, by the tokens of all the task's features."""
     rule = CountRate("tokens", maximum, temperature, scale, split)
     return rule if task is None else rule(_counted(task))
 
@@ -117,6 +126,21 @@ def as_rate(given: Any) -> Rate:
     return given if callable(given) else checked_number(given)
 
 
+def is_single_rate(given: Any) -> bool:
+    """Whether this is one rate, as opposed to a mapping from names to rates."""
+    return not isinstance(given, Mapping) or isinstance(given.get("by"), str)
+
+
+def parse_tokens(given: Any) -> int:
+    """A number of tokens, also from text such as `34B`."""
+    found = re.fullmatch(
+        r"(\d{1,20}(?:\.\d+)?(?:E\+?\d\d?)?)([KMBT]?)", str(given).upper().replace("_", "")
+    )
+    if not found or not 0 < (tokens := round(float(found[1]) * _MULTIPLES[found[2]])) < 2**63:
+        raise SpecError(f"{given!r} is not a number of tokens. Write 500000, 5e8 or 34B.")
+    return tokens
+
+
 def checked_number(rate: Any) -> float:
     is_number = isinstance(rate, numbers.Real) and not isinstance(rate, bool)
     if not is_number or not 0 <= rate <= _HIGHEST_RATE:
@@ -129,7 +153,8 @@ def checked_number(rate: Any) -> float:
 
 def rate_to_data(rate: Rate) -> float | dict[str, Any]:
     if isinstance(rate, CountRate):
-        return dataclasses.asdict(rate)
+        # Release 0.1.0 does not know `stored`, and must go on reading the rules that lack it.
+        return {k: v for k, v in dataclasses.asdict(rate).items() if k != "stored" or v}
     if isinstance(rate, MissingRateFunction):
         return {"function": rate.name}
     if not callable(rate):

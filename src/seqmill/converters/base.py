@@ -5,6 +5,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from seqmill.cache.manifest import FeatureInfo
 from seqmill.columns.examples import Column, Examples
 from seqmill.errors import SpecError
@@ -23,8 +25,14 @@ class FeatureConverter(abc.ABC):
 
     @property
     def row_per_example(self) -> bool:
-        """Whether row i depends on example i alone."""
+        """Whether each row is made of one example alone, in the order of the examples."""
         return False
+
+    def gives_row(
+        self, examples: Examples, lengths: Lengths, features: Features
+    ) -> np.ndarray | None:
+        """With `row_per_example`, which examples get a row. None if all always do."""
+        return None
 
     @abc.abstractmethod
     def convert(

@@ -49,9 +49,8 @@ class CausalLMFeatureConverter(_ForTransformers):
     _: dataclasses.KW_ONLY
     cumulative_lengths: bool = False  # for flash attention
 
-    @property
-    def row_per_example(self) -> bool:
-        return False  # see `convert`
+    def gives_row(self, examples: Examples, lengths: Lengths, features: Features) -> np.ndarray:
+        return (super().convert(examples, lengths, features)["labels"] != IGNORED_LABEL).any(axis=1)
 
     def _features(self, lengths: Lengths) -> tuple[str, ...]:
         return ("inputs", "targets") if "inputs" in lengths else self.task_features

@@ -5,7 +5,6 @@
 """
 
 import itertools
-import operator
 
 import numpy as np
 
@@ -111,7 +110,12 @@ def _largest_first(sizes: np.ndarray, capacities: np.ndarray) -> np.ndarray:
 
 def _fitting(bits: list[int], sizes: list[int], capacity: int) -> list[int]:
     """For each amount of room, the set of items that need no more."""
-    exactly = [0] * (capacity + 1)
+    exactly = {0: 0}
     for bit, size in zip(bits, sizes, strict=True):
-        exactly[size] |= bit
-    return list(itertools.accumulate(exactly, operator.or_))
+        exactly[size] = exactly.get(size, 0) | bit
+    # Amounts between two sizes share one set, since a row may have room for a million tokens.
+    distinct, fitting, so_far = sorted(exactly), [], 0
+    for size, following in itertools.pairwise([*distinct, capacity + 1]):
+        so_far |= exactly[size]
+        fitting += [so_far] * (following - size)
+    return fitting

@@ -9,12 +9,12 @@ from seqmill.cache.mixtures import MixtureRules, read_mixture, walk
 from seqmill.cache.rates import MissingRateFunction
 from seqmill.cache.seqio_caches import refuse_seqio_cache
 from seqmill.errors import CacheError, SeqmillError, SpecError, unknown
-from seqmill.inspecting.budget import Spending, spend
 from seqmill.inspecting.samples import Sampler
 from seqmill.inspecting.tasks import TaskSummary, summarize_task
 from seqmill.reading.cache import Cache
 from seqmill.reading.cached_task import CachedTask, build_command
-from seqmill.reading.plan import common_features
+from seqmill.reading.columns import common_features
+from seqmill.reading.forecast import Forecast, Spending
 from seqmill.reading.shares import Selection, TaskShare
 from seqmill.reading.threads import map_in_threads
 
@@ -139,10 +139,11 @@ class _Contents:
     ) -> MixtureSummary:
         try:
             selection = self._select(name)
-            shares = selection.shares(split)
+            forecast = Forecast(selection, split, lengths)
+            shares = forecast.shares()
             if drawn := [self._tasks[each.task] for each in shares if each.example_share]:
                 common_features(name, drawn)  # refuses what the reader would
-            spending = spend(budget, shares, self._tasks, split, lengths) if budget else {}
+            spending = forecast.spend(budget) if budget else {}
         except SeqmillError as error:
             return MixtureSummary(split, problem=str(error))
         return MixtureSummary(split, shares, spending)
@@ -155,7 +156,7 @@ class _Contents:
             more = f" and {len(broken) - 1:,} more" * (len(broken) > 1)
             raise CacheError(f"mixture {name} has no shares without {broken[0]}{more}.")
         mixtures = {each: self._sound[each] for each in members if each in self._sound}
-        for rate in (rate for mixture in mixtures.values() for rate in mixture.rates.values()):
+        for rate in (rate for mixture in mixtures.values() for rate in mixture.every_rate()):
             if isinstance(rate, MissingRateFunction):
                 raise SpecError(
                     f"mixture {name} takes rates from the function {rate.name}, and a cache holds "

@@ -152,7 +152,7 @@ def _as_read(
     task: Task, kept: list[Tokenized], lengths: Mapping[str, int], seed: int
 ) -> list[dict[str, Any]]:
     manifest = manifest_without_cache(task, {})
-    example_maker = ExampleMaker(manifest, task.token_preprocessors, lengths)
+    example_maker = ExampleMaker(manifest, task.read_steps, lengths)
     example_maker.sample()  # checks the steps against the lengths
     columns = {
         name: pa.concat_arrays([each.columns[name] for each in kept]) for name in task.fields

@@ -8,11 +8,14 @@ from seqmill.cache.mixtures import MixtureRules, list_mixtures
 from seqmill.converters import FeatureConverter
 from seqmill.errors import unknown
 from seqmill.reading.catalog import Catalog
+from seqmill.reading.columns import common_features
 from seqmill.reading.dataset import Dataset
-from seqmill.reading.plan import common_features, plan_read
+from seqmill.reading.forecast import Forecast
+from seqmill.reading.plan import plan_read
 from seqmill.reading.random_access import StoredExamples
 from seqmill.reading.settings import ReadSettings, ShardInfo
 from seqmill.reading.shares import TaskShare
+from seqmill.reading.too_long import TooLong
 from seqmill.vocabularies import Vocabulary
 from seqmill.vocabularies.stored import load_vocabulary
 
@@ -48,6 +51,9 @@ class Cache:
         feature_converter: FeatureConverter | None = None,
         batch_size: int | None = None,
         equal_batches: bool = False,
+        too_long: TooLong | Mapping[str, TooLong] | None = None,
+        lanes: int | None = None,
+        task_ids: bool = False,
         rates: Any = None,
     ) -> Dataset:
         """Reads a task or a mixture. docs/reading.md explains the arguments.
@@ -56,15 +62,25 @@ class Cache:
         """
         selection = self.catalog.select(name).with_rates(rates)
         settings = ReadSettings.from_arguments(locals(), of_mixture=selection.is_mixture)
-        return Dataset(plan_read(selection, settings))
+        return Dataset(plan_read(selection, settings, warn=True))
 
     def shares(
-        self, name: str | MixtureRules, split: str = "train", rates: Any = None
+        self,
+        name: str | MixtureRules,
+        split: str = "train",
+        rates: Any = None,
+        *,
+        sequence_length: Mapping[str, int] | None = None,
+        feature_converter: FeatureConverter | None = None,
+        too_long: TooLong | Mapping[str, TooLong] | None = None,
     ) -> list[TaskShare]:
-        """Each task's part in a split of a mixture, including the tasks that lack the split."""
+        """Each task's part in what `get_dataset` delivers at first, given the same arguments.
+
+        The tasks that lack the split are included.
+        """
         selection = self.catalog.select(name).with_rates(rates)
         selection.check_split(split)
-        return selection.shares(split)
+        return Forecast(selection, split, sequence_length, feature_converter, too_long).shares()
 
     def random_access(
         self, task: str, sequence_length: Mapping[str, int] | None = None, split: str = "train"

@@ -30,7 +30,7 @@ class TaskDefinition(Protocol):
     def output_features(self) -> Mapping[str, FeatureDefinition]: ...
 
     @property
-    def token_preprocessors(self) -> tuple[TokenPreprocessor, ...]: ...
+    def read_steps(self) -> tuple[TokenPreprocessor, ...]: ...
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ class CachedTask:
                     "code.\nPass the spec that defines it, as in open_cache(path, spec)."
                 )
         if self.definition is not None:
-            return self.definition.token_preprocessors
+            return self.definition.read_steps
         return tuple(map(built_in_step, self.manifest.token_preprocessors))
 
 

@@ -52,13 +52,16 @@ class Catalog:
         tasks = {task.name: self.definitions.applied_to(task) for task in found if task}
         if missing := [each for each in names if each not in tasks]:
             raise self._not_built(name, missing)
-        return Selection(name, tasks, mixtures)
+        return Selection(name, tasks, mixtures, self)
 
     def task(self, name: str) -> CachedTask:
         selection = self.select(name, task_first=True)
         if selection.is_mixture:
             raise SpecError(f"{name} is a mixture, and this needs a task. Name one of its tasks.")
         return selection.tasks[name]
+
+    def mixture_names(self) -> list[str]:
+        return list({**self.definitions.mixtures, **self._recorded_mixtures()})
 
     def _mixtures_under(
         self, wanted: str | MixtureRules, recorded: Callable[[], Mapping[str, Layout]]

@@ -1,113 +1,192 @@
-"""Draws examples from each task as the schedule says."""
+"""Draws a lane's examples from its tasks, in the shares of the phase that it is in.
+
+The examples that come do not depend on how many are drawn at once, so a lane can stop, and take
+other rates, between any two.
+"""
+
+import dataclasses
+import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from seqmill.columns.examples import Examples
-from seqmill.errors import DataError
 from seqmill.hashing import salt_of
-from seqmill.reading.plan import Plan, TaskRead
+from seqmill.ragged import offsets_of
+from seqmill.reading.plan import Phase
 from seqmill.reading.schedule import Schedule
-from seqmill.reading.state import Cursor, Mark, Trimmed
-from seqmill.reading.task_examples import MadeExamples
-from seqmill.reading.task_records import TaskRecords
-from seqmill.reading.threads import Threads
+from seqmill.reading.state import Mark
+from seqmill.reading.task_reader import LaneContext, Span, Taken, TaskReader
 
-_BARREN_EPOCHS = 3
+# The slots of a task that has run out stay empty. The schedule is made anew without such tasks only
+# after every so many slots, since a thousand tasks may run out one after another.
+_SLOTS_PER_SCHEDULE = 1 << 16
 
 
-class _TaskStream:
-    """One host's finished examples of one task."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Draw:
+    """Which examples came after a mark. Number i of them is `order[i]` of the spans end to end."""
 
-    def __init__(self, plan: Plan, task: TaskRead, threads: Threads, cursor: Cursor) -> None:
-        self._plan, self._task, self.cursor = plan, task, cursor
-        start = cursor.window * task.window
-        self._records = TaskRecords(task.stored, plan.settings, threads, start)
-        self._window: MadeExamples | None = None
-        self._barren_records = 0
+    start: Mark
+    spans: list[Span]
+    order: np.ndarray
+    slots: np.ndarray | None  # the slot of the schedule for each; None with shares of tokens
 
-    @property
-    def has_ended(self) -> bool:
-        end = self._records.end
-        return end is not None and self.cursor.window * self._task.window >= end
+    def __len__(self) -> int:
+        return len(self.order)
 
-    def take(self, count: int) -> list[Examples]:
-        """The next `count` examples, or as many as are left."""
-        parts = []
-        while count and not self.has_ended:
-            window = self._window = self._window or self._read_window()
-            start = self.cursor.given
-            stop = min(start + count, len(window.examples))
-            parts.append(window.examples.slice(start, stop))
-            count -= stop - start
-            trimmed = self._trimmed_after(window, start, stop)
-            if stop < len(window.examples):
-                self.cursor = Cursor(self.cursor.window, stop, trimmed)
-            else:
-                self.cursor, self._window = Cursor(self.cursor.window + 1, 0, trimmed), None
-        return parts
+    def sizes(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, int), *(span.sizes for span in self.spans)])[self.order]
 
-    def _trimmed_after(self, window: MadeExamples, start: int, stop: int) -> dict[str, Trimmed]:
-        trimmed = dict(self.cursor.trimmed)
-        for name, cuts in window.cuts.items():
-            if examples := int(np.count_nonzero(cuts[start:stop])):
-                before = trimmed.get(name, Trimmed())
-                tokens = int(cuts[start:stop].sum())
-                trimmed[name] = Trimmed(before.examples + examples, before.tokens + tokens)
-        return trimmed
+    def shortened(self, count: int) -> "Draw":
+        """The first `count` examples, which are the first few of each span."""
+        chosen = np.sort(self.order[:count])
+        counts = np.diff(chosen.searchsorted(offsets_of(list(map(len, self.spans))))).tolist()
+        spans = list(map(Span.shortened, self.spans, counts))
+        slots = None if self.slots is None else self.slots[:count]
+        return Draw(self.start, spans, chosen.searchsorted(self.order[:count]), slots)
 
-    def _read_window(self) -> MadeExamples:
-        settings, task, end = self._plan.settings, self._task, self._records.end
-        start = self.cursor.window * task.window
-        stop = start + task.window if end is None else min(start + task.window, end)
-        host = settings.shard_info
-        seed = salt_of(task.cached.name, str(settings.seed), host.index, host.num_shards, start)
-        stored = self._records.read(start, stop)
-        window = task.example_maker.finish(stored, self._plan.sample.columns, seed)
-
-        self._barren_records = 0 if len(window.examples) else self._barren_records + len(stored)
-        limit = _BARREN_EPOCHS * max(task.cached.num_examples(settings.split), task.window)
-        if end is None and self._barren_records > limit:
-            raise DataError(
-                f"task {task.cached.name}: the read-time steps drop every example, so an endless "
-                "read would wait for ever. Change the steps or the lengths."
-            )
-        return window
+    def end(self) -> Mark:
+        mark = self.start
+        cursors, served = list(mark.cursors), list(mark.served)
+        for span in filter(len, self.spans):
+            cursors[span.track] = span.after()
+            if served:
+                served[span.track] += int(_weights(span.sizes).sum())
+        drawn = mark.drawn + (0 if self.slots is None else int(self.slots.max(initial=-1)) + 1)
+        tokens = mark.tokens + int(self.sizes().sum())
+        return replace(mark, cursors=cursors, tokens=tokens, drawn=drawn, served=served)
 
 
 class Mixer:
-    def __init__(self, plan: Plan, threads: Threads, mark: Mark) -> None:
-        self._plan, self._drawn = plan, mark.drawn
-        self._streams = {
-            name: _TaskStream(plan, task, threads, cursor)
-            for (name, task), cursor in zip(plan.tasks.items(), mark.cursors, strict=True)
-        }
-        self._schedule = self._schedule_the_rest()
-
-    @property
-    def has_ended(self) -> bool:
-        return self._schedule is None
+    def __init__(self, context: LaneContext, mark: Mark) -> None:
+        self._context, self._phases = context, context.stream.plan.phases
+        self._readers: dict[int, TaskReader] = {}
+        self._shares: dict[int, float] = {}  # by track
+        self._move_to(mark)
 
     def mark(self) -> Mark:
-        return Mark([stream.cursor for stream in self._streams.values()], self._drawn)
+        cursors = list(self._mark.cursors)
+        for track, reader in self._readers.items():
+            cursors[track] = reader.cursor
+        return replace(self._mark, cursors=cursors)
 
-    def draw(self, count: int) -> Examples:
-        """The next `count` examples, less those of tasks that run out."""
-        slots = self._schedule.slots(self._drawn, count) if self._schedule else {}
-        parts, filled = [], []
-        for name, own in slots.items():
-            taken = self._streams[name].take(len(own))
-            parts += taken
-            filled.append(own[: sum(map(len, taken))])
-        self._drawn += count
-        if any(self._streams[name].has_ended for name in slots):
-            self._schedule, self._drawn = self._schedule_the_rest(), 0
-        examples = Examples.concatenate(parts or [self._plan.sample])
-        return examples.take(np.argsort(np.concatenate(filled))) if len(slots) > 1 else examples
+    def next_phase(self) -> int | None:
+        """The phase of the next example, or None if there is none.
 
-    def _schedule_the_rest(self) -> Schedule | None:
-        shares = {
-            name: self._plan.tasks[name].share
-            for name, stream in self._streams.items()
-            if not stream.has_ended
+        A phase also ends when all its tasks have run out.
+        """
+        while self._mark.phase < len(self._phases):
+            tokens_left = self._tokens_left()
+            if tokens_left > 0 and not all(self._reader(t).has_ended() for t in self._shares):
+                return self._mark.phase
+            if self._mark.phase + 1 == len(self._phases):
+                break
+            self._move_to(Mark(self.mark().cursors, self._mark.tokens, self._mark.phase + 1))
+        return None
+
+    def draw(self, count: int) -> tuple[Draw, list[Examples]]:
+        """About `count` examples of the phase that `next_phase` gave, and those of each span."""
+        by_tokens = self._phase.unit == "tokens" and len(self._shares) > 1
+        draw, examples, self._mark = (self._by_tokens if by_tokens else self._by_examples)(count)
+        delivered, left = np.cumsum(draw.sizes()), self._tokens_left()
+        if len(draw) and delivered[-1] >= left:
+            draw = draw.shortened(int(delivered.searchsorted(left)) + 1)
+            examples = [e.slice(0, len(span)) for e, span in zip(examples, draw.spans, strict=True)]
+            self._move_to(draw.end())
+        elif len(draw):
+            self._mark = replace(self._mark, tokens=self._mark.tokens + int(delivered[-1]))
+        return draw, examples
+
+    @property
+    def _phase(self) -> Phase:
+        return self._phases[self._mark.phase]
+
+    def _tokens_left(self) -> float:
+        """Until the next phase. Each lane counts its own tokens, against its part of the total."""
+        if self._mark.phase + 1 == len(self._phases):
+            return math.inf
+        total = self._phases[self._mark.phase + 1].after_tokens
+        return -(-total // self._context.lane.num_shards) - self._mark.tokens
+
+    def _move_to(self, mark: Mark) -> None:
+        self._mark, track_of = mark, self._context.stream.track_of
+        self._shares = {track_of[name]: share for name, share in self._phase.shares.items()}
+        self._readers = {
+            track: reader
+            for track, reader in self._readers.items()
+            if track in self._shares and reader.cursor == mark.cursors[track]
         }
-        return Schedule(shares, self._plan.settings.shard_info) if shares else None
+        self._schedule: Schedule[int] | None = None
+        self._due: dict[int, float] = {}
+        if self._context.pools_ahead >= 0:
+            for track in self._shares:
+                self._reader(track)  # which starts to fetch, so that all tasks do so at once
+
+    def _reader(self, track: int) -> TaskReader:
+        if track not in self._readers:
+            cursor, end = self._mark.cursors[track], self._context.end_of(track)
+            self._readers[track] = TaskReader(self._context, track, cursor, end)
+        return self._readers[track]
+
+    def _by_examples(self, count: int) -> tuple[Draw, list[Examples], Mark]:
+        if len(self._shares) > 1 and self._context.stream.plan.has_limits:
+            if self._mark.drawn % _SLOTS_PER_SCHEDULE == 0:
+                ended = [track for track in self._shares if self._reader(track).has_ended()]
+                if ended != self._mark.omitted:
+                    self._mark, self._schedule = replace(self._mark, omitted=ended, drawn=0), None
+            count = min(count, _SLOTS_PER_SCHEDULE - self._mark.drawn % _SLOTS_PER_SCHEDULE)
+        start = self.mark()
+        if self._schedule is None:
+            omitted = set(start.omitted)
+            shares = {track: each for track, each in self._shares.items() if track not in omitted}
+            self._schedule = Schedule(shares, self._context.lane)
+        taken: list[Taken] = []
+        used = []
+        for track, slots in self._schedule.slots(start.drawn, count).items():
+            own = list(self._reader(track).take(len(slots)))
+            taken += own
+            used.append(slots[: sum(len(span) for span, _ in own)])
+        slots = np.concatenate(used)
+        order = np.argsort(slots)
+        draw = Draw(start, [span for span, _ in taken], order, slots[order])
+        return draw, [examples for _, examples in taken], replace(start, drawn=start.drawn + count)
+
+    def _by_tokens(self, count: int) -> tuple[Draw, list[Examples], Mark]:
+        """Merges the tasks by when each example is due: its task's tokens so far over its share.
+
+        So a task's tokens stay within about one example of its share, however long those are.
+        """
+        start = self.mark()
+        start = replace(start, served=start.served or [0] * len(start.cursors))
+        served = list(start.served)
+        if not self._due:
+            self._due = {track: self._coming(track, served)[0] for track in self._shares}
+        flow = sum(self._shares[track] for track, due in self._due.items() if due < math.inf)
+        horizon = min(self._due.values()) + count * self._phase.tokens_per_example / flow
+        taken: list[Taken] = []
+        times = []
+        for track in [track for track, due in self._due.items() if due <= horizon]:
+            while ready := int((due := self._coming(track, served)).searchsorted(horizon, "right")):
+                taken += self._reader(track).take(ready)
+                times.append(due[:ready])
+                served[track] += int(_weights(taken[-1][0].sizes).sum())
+            self._due[track] = due[0]
+        order = np.argsort(np.concatenate(times), kind="stable")
+        draw = Draw(start, [span for span, _ in taken], order, None)
+        return draw, [examples for _, examples in taken], replace(start, served=served)
+
+    def _coming(self, track: int, served: list[int]) -> np.ndarray:
+        """When each example that is left in the task's window is due; never, if it has run out."""
+        weights = _weights(self._reader(track).coming_sizes())
+        if not len(weights):
+            return np.array([math.inf])
+        # An example is due part of the way through its tokens. That part differs between lanes, or
+        # they would all turn to the same task at the same step.
+        name = self._context.stream.tracks[track].task
+        early = salt_of(name, self._context.lane.index) / 2**64 * weights
+        return (served[track] + np.cumsum(weights) - early) / self._shares[track]
+
+
+def _weights(sizes: np.ndarray) -> np.ndarray:
+    return np.maximum(sizes, 1)  # or a task of empty examples would always be due

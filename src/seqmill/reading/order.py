@@ -1,9 +1,9 @@
-"""Which record a host reads at each position of a task: arithmetic on seed, epoch and position.
+"""Which record a lane reads at each position of a task: arithmetic on seed, epoch and position.
 
-The examples of all epochs are dealt out to the hosts in turn, which fixes how many each gets in
+The examples of all epochs are dealt out to the lanes in turn, which fixes how many each gets in
 each epoch. Unshuffled, that also decides which. Shuffled, an epoch lays the shards out in a new
-order, mixes the ranges of blocks within each group of shards, and gives every host one piece of
-that line. The host reads its piece a pool of ranges at a time, and shuffles each pool in memory.
+order, mixes the ranges of blocks within each group of shards, and gives every lane one piece of
+that line. The lane reads its piece a pool of ranges at a time, and shuffles each pool in memory.
 """
 
 import dataclasses
@@ -17,14 +17,22 @@ from seqmill.cache.index import BLOCK_BYTES
 from seqmill.cache.manifest import ShardEntry
 from seqmill.hashing import mix, salt_of
 from seqmill.ragged import offsets_of
-from seqmill.reading.settings import ReadSettings
+from seqmill.reading.settings import ShardInfo
 
 _RANGES_PER_POOL = 16
-_LEAST_RANGES_PER_HOST = 32  # since two hosts both read the range that lies across their border
-_TINY_BYTES = 2 * BLOCK_BYTES  # every host reads such a task whole
-_TINY_POOL = 1024  # examples, over all hosts
+_LEAST_RANGES_PER_LANE = 32  # since two lanes both read the range that lies across their border
+_TINY_BYTES = 2 * BLOCK_BYTES  # every lane reads such a task whole
+_TINY_POOL = 1024  # examples, over all lanes
 
 ReadIndexes = Callable[[list[int]], list[np.ndarray]]  # the index of each of these shards
+
+
+class Deal(NamedTuple):
+    """Which lane's records are wanted, and in what order."""
+
+    lane: ShardInfo
+    seed: int
+    shuffle: bool
 
 
 class BlockRange(NamedTuple):
@@ -60,42 +68,38 @@ class _Group:
 
 class TaskOrder:
     def __init__(
-        self,
-        task: str,
-        shards: Sequence[ShardEntry],
-        settings: ReadSettings,
-        pool_bytes: int,
+        self, task: str, shards: Sequence[ShardEntry], deal: Deal, pool_bytes: int
     ) -> None:
-        self._salt = salt_of(task, str(settings.seed))
-        self._shuffle, self._host = settings.shuffle, settings.shard_info
+        self._salt = salt_of(task, str(deal.seed))
+        self._shuffle, self._lane = deal.shuffle, deal.lane
         self._pool_bytes = pool_bytes
         self._counts = np.array([shard.examples for shard in shards])
         self._examples, self._bytes = int(self._counts.sum()), sum(each.size for each in shards)
-        own_bytes = self._bytes // self._host.num_shards
-        most = min(pool_bytes // _RANGES_PER_POOL, own_bytes // _LEAST_RANGES_PER_HOST)
+        own_bytes = self._bytes // self._lane.num_shards
+        most = min(pool_bytes // _RANGES_PER_POOL, own_bytes // _LEAST_RANGES_PER_LANE)
         self._range_bytes = max(1, most // BLOCK_BYTES) * BLOCK_BYTES
         typical_range = min(self._range_bytes, self._bytes / len(shards))
         self._shards_per_group = math.ceil(pool_bytes / typical_range)
         self._group: _Group | None = None
 
     def pool_at(self, position: int, read_indexes: ReadIndexes) -> Pool:
-        """The pool that holds this host's example number `position`."""
+        """The pool that holds this lane's example number `position`."""
         if self._bytes <= _TINY_BYTES:
             return self._many_epochs(position, read_indexes)
-        epoch, place = divmod(position * self._host.num_shards + self._host.index, self._examples)
+        epoch, place = divmod(position * self._lane.num_shards + self._lane.index, self._examples)
         if self._shuffle:
             return self._shuffled(epoch, position, read_indexes)
         group, first, stop = self._ranges_of_pool(epoch, place, read_indexes)
         low, high = int(group.places[first]), int(group.places[stop])
-        skipped = (place - low) // self._host.num_shards
-        rows = np.arange((place - low) % self._host.num_shards, high - low, self._host.num_shards)
+        skipped = (place - low) // self._lane.num_shards
+        rows = np.arange((place - low) % self._lane.num_shards, high - low, self._lane.num_shards)
         return Pool(position - skipped, _as_ranges(group.ranges[first:stop]), rows)
 
     def _shuffled(self, epoch: int, position: int, read_indexes: ReadIndexes) -> Pool:
-        hosts = self._host.num_shards
-        epoch_start = self._host.count_before(epoch * self._examples)
-        turn = (self._host.index - epoch * self._examples) % hosts
-        each, spare = divmod(self._examples, hosts)
+        lanes = self._lane.num_shards
+        epoch_start = self._lane.count_before(epoch * self._examples)
+        turn = (self._lane.index - epoch * self._examples) % lanes
+        each, spare = divmod(self._examples, lanes)
         begin = turn * each + min(turn, spare)
         end = begin + each + (turn < spare)
 
@@ -107,7 +111,7 @@ class TaskOrder:
         stop = int(np.searchsorted(group.places, high))
         base = int(group.places[first])
         rows = np.arange(group.places[stop] - base)
-        for border in {first, stop - 1}:  # so that a range is divided among hosts at random
+        for border in {first, stop - 1}:  # so that a range is divided among lanes at random
             range_start, range_stop = group.places[border : border + 2].tolist()
             mixed = self._permutation(range_stop - range_start, "run", epoch, range_start)
             rows[range_start - base : range_stop - base] = mixed + (range_start - base)
@@ -115,11 +119,11 @@ class TaskOrder:
         return Pool(epoch_start + low - begin, _as_ranges(group.ranges[first:stop]), rows)
 
     def _many_epochs(self, position: int, read_indexes: ReadIndexes) -> Pool:
-        """An epoch of a tiny task is too little work for one step, and may skip this host."""
-        hosts = self._host.num_shards
-        length = max(16, _TINY_POOL // hosts)
+        """An epoch of a tiny task is too little work for one step, and may skip this lane."""
+        lanes = self._lane.num_shards
+        length = max(16, _TINY_POOL // lanes)
         start = position - position % length
-        dealt = np.arange(start, start + length) * hosts + self._host.index
+        dealt = np.arange(start, start + length) * lanes + self._lane.index
         epochs, rows = np.divmod(dealt, self._examples)
         if self._shuffle:
             distinct, which = np.unique(epochs, return_inverse=True)

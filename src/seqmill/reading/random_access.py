@@ -7,11 +7,12 @@ from typing import SupportsIndex
 import numpy as np
 
 from seqmill.columns.examples import Examples
+from seqmill.columns.tokens import MASK_SUFFIX
 from seqmill.hashing import digest_of
 from seqmill.ragged import Ragged, offsets_of
 from seqmill.reading.batching import Item, single_examples
 from seqmill.reading.cached_task import CachedTask
-from seqmill.reading.plan import check_lengths
+from seqmill.reading.columns import check_lengths
 from seqmill.reading.settings import ReadSettings
 from seqmill.reading.task_examples import ExampleMaker
 from seqmill.records.decoding import decode_records, split_records
@@ -29,7 +30,7 @@ class StoredExamples:
         self._fields, self._shards = task.manifest.fields, task.shards(split)
         stored = self._fields.keys() & task.manifest.features.keys()
         check_lengths(lengths, stored, self._fields)
-        self._finisher = ExampleMaker(task.manifest, (), lengths)
+        self._finisher = ExampleMaker(task.manifest, (), lengths, drops_untrained=False)
         self._shown = [name for name, field in self._fields.items() if field.is_in(split)]
         self._wanted = self._finisher.fields_for(self._shown)
         self._starts = offsets_of([shard.entry.examples for shard in self._shards])
@@ -72,4 +73,6 @@ class StoredExamples:
 
     def _decode(self, records: Ragged) -> Examples:
         stored = decode_records(records, self._fields, self._wanted)
-        return self._finisher.finish(stored, self._shown, seed=0).examples
+        masked = self._finisher.masked
+        columns = [name for name in self._shown if name not in {m + MASK_SUFFIX for m in masked}]
+        return self._finisher.finish(stored, columns, seed=0).examples.detach_masks(masked)

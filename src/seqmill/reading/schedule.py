@@ -9,11 +9,14 @@ import dataclasses
 import heapq
 from collections.abc import Mapping
 from fractions import Fraction
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from seqmill.hashing import salt_of
 from seqmill.reading.settings import ShardInfo
+
+Task = TypeVar("Task")
 
 _ONE = 1 << 64  # fractions are fixed-point numbers, which wrap around as uint64 does
 _LARGEST_ERROR = 1.99
@@ -26,8 +29,8 @@ class _Fork:
     fraction: int  # of its slots that go to the lighter side
 
 
-class Schedule:
-    def __init__(self, shares: Mapping[str, float], host: ShardInfo) -> None:
+class Schedule(Generic[Task]):
+    def __init__(self, shares: Mapping[Task, float], lane: ShardInfo) -> None:
         self._tasks = list(shares)
         self._forks: dict[int, _Fork] = {}  # nodes are numbered: leaves first, the root last
         weights = list(shares.values())
@@ -39,22 +42,22 @@ class Schedule:
             heapq.heappush(heap, (light + heavy, len(weights)))
             weights.append(light + heavy)
         self._root = len(weights) - 1
-        self._phases = self._rounding_phases(weights, host)
+        self._phases = self._rounding_phases(weights, lane)
 
-    def _rounding_phases(self, weights: list[float], host: ShardInfo) -> dict[int, int]:
-        """Hosts round at different points, or one training step would see few of many tasks."""
+    def _rounding_phases(self, weights: list[float], lane: ShardInfo) -> dict[int, int]:
+        """Lanes round at different points, or one training step would see few of many tasks."""
         errors = {self._root: 0.0}  # if every fork were out by a whole example
         for node, fork in reversed(self._forks.items()):
             for side in (fork.lighter, fork.heavier):
                 errors[side] = 1 + errors[node] * weights[side] / weights[node]
         allowed = _LARGEST_ERROR / max(_LARGEST_ERROR, *errors.values())
-        spread = 2 * allowed - 1 if host.num_shards > 1 else 0
+        spread = 2 * allowed - 1 if lane.num_shards > 1 else 0
         return {
-            node: _ONE // 2 + int(spread * 0.999 * (salt_of(host.index, node) - _ONE // 2))
+            node: _ONE // 2 + int(spread * 0.999 * (salt_of(lane.index, node) - _ONE // 2))
             for node in self._forks
         }
 
-    def slots(self, start: int, count: int) -> dict[str, np.ndarray]:
+    def slots(self, start: int, count: int) -> dict[Task, np.ndarray]:
         """Which of the `count` examples from `start` on come from each task, counted from 0."""
         found = {}
         pending = [(self._root, start, np.arange(count))]

@@ -2,19 +2,25 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import pydantic
 from pydantic import InstanceOf, NonNegativeInt, PositiveInt
 
 from seqmill.converters import FeatureConverter
-from seqmill.errors import SpecError
+from seqmill.errors import SpecError, suggest
 from seqmill.options import options
+from seqmill.reading.too_long import TooLong
+
+MOST_LANES = 1 << 14
 
 
 @options
 class ShardInfo:
-    """Host `index` of `num_shards`. All the hosts must read with the same settings and seed."""
+    """Host, or lane, `index` of `num_shards`.
+
+    All the hosts must read with the same settings and seed.
+    """
 
     index: NonNegativeInt
     num_shards: PositiveInt
@@ -39,6 +45,14 @@ def _as_shard_info(value: Any) -> ShardInfo:
     return ShardInfo(value.index, value.num_shards)
 
 
+def _as_too_long(value: Any) -> Any:
+    if value is not None:
+        for each in value.values() if isinstance(value, Mapping) else [value]:
+            if not isinstance(each, str) or each not in get_args(TooLong):
+                raise ValueError(f"{each!r} is no choice. {suggest(str(each), get_args(TooLong))}")
+    return dict(value) if isinstance(value, Mapping) else value
+
+
 @options
 class ReadSettings:
     sequence_length: Mapping[str, PositiveInt | None] | None = None
@@ -52,10 +66,17 @@ class ReadSettings:
     feature_converter: InstanceOf[FeatureConverter] | None = None
     batch_size: PositiveInt | None = None
     equal_batches: bool = False
+    too_long: Annotated[
+        TooLong | Mapping[str, TooLong] | None, pydantic.PlainValidator(_as_too_long)
+    ] = None
+    lanes: Annotated[int, pydantic.Field(gt=0, le=MOST_LANES)] | None = None
+    task_ids: bool = False
 
     def __post_init__(self) -> None:
         if self.equal_batches and self.batch_size is None:
             raise SpecError("`equal_batches` needs a `batch_size`. Pass one.")
+        if getattr(self.feature_converter, "cumulative_lengths", False) and self.batch_size is None:
+            raise SpecError("`cumulative_lengths` needs a `batch_size`. Pass one.")
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any], *, of_mixture: bool) -> Self:
@@ -70,16 +91,21 @@ class ReadSettings:
     def lengths(self) -> dict[str, int]:
         return {name: length for name, length in (self.sequence_length or {}).items() if length}
 
+    @property
+    def row_per_example(self) -> bool:
+        """Whether each row is made of one example, whatever others are converted with it."""
+        return self.feature_converter is None or self.feature_converter.row_per_example
+
     def describe(self) -> dict[str, Any]:
-        """The settings as JSON data."""
+        """As JSON data, the settings that are the same for every task."""
         return {
             "sequence_length": self.lengths,
             "split": self.split,
             "shuffle": self.shuffle,
             "seed": str(self.seed),  # not every JSON reader keeps a large number exact
-            "num_epochs": self.num_epochs,
             "shard_info": [self.shard_info.index, self.shard_info.num_shards],
             "feature_converter": self.feature_converter and self.feature_converter.describe(),
             "batch_size": self.batch_size,
             "equal_batches": self.equal_batches,
+            "task_ids": self.task_ids,
         }

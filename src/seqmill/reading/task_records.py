@@ -1,7 +1,8 @@
-"""Fetches one host's records of a task by position, and asks for them ahead of the reader."""
+"""Fetches one lane's records of a task by position, and asks for them ahead of the reader."""
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
 
@@ -10,13 +11,10 @@ import numpy as np
 from seqmill.cache.shard_file import ShardFile
 from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
-from seqmill.reading.order import BlockRange, Pool, TaskOrder
-from seqmill.reading.settings import ReadSettings
+from seqmill.reading.order import BlockRange, Deal, Pool, TaskOrder
 from seqmill.reading.threads import Threads
 from seqmill.records.decoding import decode_records, split_records
 from seqmill.records.field import Field
-
-_POOLS_AHEAD = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,7 +26,10 @@ class StoredSplit:
     fields: Mapping[str, Field]
     wanted: Collection[str]
     ids_needed: Mapping[str, int]
-    pool_bytes: int
+
+    @functools.cached_property
+    def size(self) -> int:
+        return sum(shard.entry.size for shard in self.shards)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,13 +41,13 @@ class _Requested:
 class _Fetcher:
     """Works out pools and asks for their ranges. Works in the background, never twice at once."""
 
-    def __init__(self, stored: StoredSplit, settings: ReadSettings, threads: Threads) -> None:
+    def __init__(self, stored: StoredSplit, deal: Deal, threads: Threads, pool_bytes: int) -> None:
         self._shards, self._threads = stored.shards, threads
         entries = [shard.entry for shard in stored.shards]
-        self._order = TaskOrder(stored.task, entries, settings, stored.pool_bytes)
+        self._order = TaskOrder(stored.task, entries, deal, pool_bytes)
         self._indexes: dict[int, np.ndarray] = {}
         # A task that fits into one pool is fetched once, however many epochs follow.
-        self.keeps = sum(entry.size for entry in entries) <= stored.pool_bytes
+        self.keeps = stored.size <= pool_bytes
         self._kept: dict[BlockRange, Future[bytes]] = {}
 
     def request(self, position: int) -> _Requested:
@@ -70,17 +71,21 @@ class _Fetcher:
 
 
 class TaskRecords:
-    """Reads forwards from `start`. Positions count this host's examples over all epochs."""
+    """Reads forwards from `start`. Positions count this lane's examples over all epochs."""
 
     def __init__(
-        self, stored: StoredSplit, settings: ReadSettings, threads: Threads, start: int
+        self,
+        stored: StoredSplit,
+        deal: Deal,
+        threads: Threads,
+        pool_bytes: int,
+        start: int,
+        end: int | None,
+        pools_ahead: int = 0,
     ) -> None:
-        self._stored, self._threads = stored, threads
-        self._fetcher = _Fetcher(stored, settings, threads)
-        self.end: int | None = None
-        if settings.num_epochs is not None:
-            examples = sum(shard.entry.examples for shard in stored.shards)
-            self.end = settings.shard_info.count_before(settings.num_epochs * examples)
+        self._stored, self._threads, self._end = stored, threads, end
+        self._fetcher = _Fetcher(stored, deal, threads, pool_bytes)
+        self._pools_ahead = min(pools_ahead, 1) if self._fetcher.keeps else pools_ahead
         self._pool = Pool(start, [], np.empty(0, np.int64))
         self._records = split_records(b"")
         self._ahead: collections.deque[Future[_Requested]] = collections.deque()
@@ -99,8 +104,9 @@ class TaskRecords:
         return decode_records(records, stored.fields, stored.wanted, stored.ids_needed)
 
     def _advance(self) -> None:
-        wanted = 1 if self._fetcher.keeps else _POOLS_AHEAD
-        for _ in range(len(self._ahead), 1 + wanted):
+        if not self._ahead:
+            self._request(self._pool.stop)
+        for _ in range(len(self._ahead), 1 + self._pools_ahead):
             if not self._ahead[-1].exception():  # which is raised when its turn comes
                 self._request(self._ahead[-1].result().pool.stop)
         requested = self._ahead.popleft().result()
@@ -110,5 +116,5 @@ class TaskRecords:
         self._pool = requested.pool
 
     def _request(self, position: int) -> None:
-        if self.end is None or position < self.end:
+        if self._end is None or position < self._end:
             self._ahead.append(self._threads.start(self._fetcher.request, position))

@@ -1,7 +1,7 @@
 """Hands a dataset to tf.data."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,16 +10,18 @@ from seqmill.columns.examples import Examples
 from seqmill.ragged import Ragged
 from seqmill.reading.batching import Batcher, Item
 from seqmill.reading.plan import Plan
-from seqmill.reading.windows import convert, first_mark, read_windows
+
+if TYPE_CHECKING:
+    from seqmill.reading.dataset import Dataset
 
 
-def to_tf_dataset(dataset: Iterable[Item], plan: Plan) -> tf.data.Dataset:
-    sample, size = convert(plan, plan.sample), plan.settings.batch_size
+def to_tf_dataset(dataset: "Dataset", plan: Plan) -> tf.data.Dataset:
+    sample, size = dataset.sample(), plan.settings.batch_size
     if size is not None:
         return _from_arrays(dataset.__iter__, Batcher(plan, size).batch([sample]))
 
     def windows() -> Iterator[Item]:
-        return (_as_arrays(window.rows) for window in read_windows(plan, first_mark(plan)))
+        return map(_as_arrays, dataset.chunks())
 
     # A call into Python takes as long as reading a hundred examples, so tf.data parts them itself.
     return _from_arrays(windows, _as_arrays(sample)).flat_map(_rows_of)

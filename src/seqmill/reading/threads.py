@@ -1,6 +1,7 @@
 """The threads that read ahead of one iterator."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,8 @@ _MOST_REQUESTS = 48
 class Threads:
     """Jobs wait for requests, so each kind has threads of its own. They start when needed."""
 
+    _is_finalizing = staticmethod(sys.is_finalizing)
+
     def __init__(self) -> None:
         self._process = os.getpid()
         self._jobs = ThreadPoolExecutor(_MOST_JOBS, _NAME)
@@ -26,6 +29,8 @@ class Threads:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._is_finalizing():
+            return  # the threads have ended, and this module's names may be gone already
         if os.getpid() != self._process:
             return  # after a fork, the threads and their locks belong to the parent
         # The garbage collector may close an iterator in one of the threads being joined.

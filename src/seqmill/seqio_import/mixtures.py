@@ -40,7 +40,7 @@ def _rate(rate: Any, task: Any) -> Rate:
         given.pop("fallback_to_num_input_examples", None)  # a cache always has counts
         if given.get("maximum") in (0, math.inf):
             del given["maximum"]
-        return CountRate(**given)
+        return CountRate(**given, stored=True)
 
     def on_cached_task(member: Any) -> float:
         return float(rate(_CachedTask(task, member)))

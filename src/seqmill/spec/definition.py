@@ -86,11 +86,11 @@ def manifest_without_cache(task: Task, splits: dict[str, SplitInfo]) -> Manifest
         task=task.name,
         build_id="",
         fingerprint="",
-        definition={},
+        definition={"stored": None} if hasattr(task, "stored") else {},  # see `from_seqio`
         inputs=Inputs({}, {}),
         fields=task.fields,
         features=describe_features(task),
-        token_preprocessors=[step.info() for step in task.token_preprocessors],
+        token_preprocessors=[step.info() for step in task.read_steps],
         splits=splits,
     )
 

@@ -20,7 +20,7 @@ from seqmill.token_preprocessors import TOKEN_PREPROCESSOR_TYPES
 from seqmill.vocabularies import VOCABULARY_TYPES, Vocabulary
 
 _SECTIONS = {"vocabularies": "vocabulary", "tasks": "task", "mixtures": "mixture"}
-FAMILY_MIXING_KEYS = ("default_rate",)  # a mixture's keys that a family takes too
+FAMILY_MIXING_KEYS = ("default_rate", "shares_of")  # a mixture's keys that a family takes too
 _STEP_LISTS: dict[str, Mapping[str, Any]] = {
     "preprocessors": PREPROCESSOR_TYPES,
     "token_preprocessors": TOKEN_PREPROCESSOR_TYPES,
@@ -142,5 +142,5 @@ def _feature(name: str, entry: Any, vocabularies: Mapping[str, Vocabulary]) -> F
 
 
 def _mixture(name: str, entry: Any) -> Mixture:
-    options = _mapping(entry, keys=("tasks", "default_rate"))
-    return Mixture(name, options.get("tasks", []), options.get("default_rate"))
+    options = _mapping(entry, keys=("tasks", "default_rate", "shares_of", "phases"))
+    return Mixture(name, options.pop("tasks", []), **options)

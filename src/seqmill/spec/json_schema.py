@@ -112,9 +112,18 @@ class _Classes:
 def _mixture(rule: Schema) -> Schema:
     rate = _any_of({"type": "number", "minimum": 0}, rule, _NULL)
     pair = {"type": "array", "prefixItems": [_TEXT, rate], "minItems": 2, "maxItems": 2}
-    member = _any_of(_TEXT, _keys({"name": _TEXT, "rate": rate}, required=["name"]), pair)
+    limit = {"type": ["number", "null"], "exclusiveMinimum": 0}
+    entry = _keys({"name": _TEXT, "rate": rate, "max_epochs": limit}, required=["name"])
+    member = _any_of(_TEXT, entry, pair)
     members = {"type": "array", "items": member, "minItems": 1}
-    return _keys({"tasks": members, "default_rate": rate}, required=["tasks"])
+    phase = {"after_tokens": {"type": ["number", "string"]}, "rates": _any_of(rate, _named(rate))}
+    keys = {
+        "tasks": members,
+        "default_rate": rate,
+        "shares_of": {"enum": ["examples", "tokens", None]},
+        "phases": {"type": ["array", "null"], "items": _keys(phase, required=phase)},
+    }
+    return _keys(keys, required=["tasks"])
 
 
 def _keys(properties: Schema, required: Iterable[str] = ()) -> Schema:

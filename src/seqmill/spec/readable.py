@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from seqmill.reading.cache import Cache
     from seqmill.reading.dataset import Dataset
     from seqmill.reading.settings import ShardInfo
+    from seqmill.reading.too_long import TooLong
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -47,6 +48,9 @@ class Readable:
         feature_converter: "FeatureConverter | None" = None,
         batch_size: int | None = None,
         equal_batches: bool = False,
+        too_long: "TooLong | Mapping[str, TooLong] | None" = None,
+        lanes: int | None = None,
+        task_ids: bool = False,
         rates: Any = None,
     ) -> "Dataset":
         """Reads from the source, unless `use_cached` is true or a `cache` folder is given.

@@ -159,5 +159,5 @@ class MixtureRegistry(_Registry[Mixture]):
         return current_spec().mixtures
 
     @staticmethod
-    def add(name: str, tasks: Iterable[Any], default_rate: Any = None) -> Mixture:
-        return current_spec().add(Mixture(name, tasks, default_rate))
+    def add(name: str, tasks: Iterable[Any], default_rate: Any = None, **options: Any) -> Mixture:
+        return current_spec().add(Mixture(name, tasks, default_rate, **options))

@@ -21,6 +21,7 @@ from seqmill.spec.feature import Feature
 from seqmill.spec.readable import Readable
 from seqmill.spec.scoring import ScoringFunction
 from seqmill.token_preprocessors import TokenPreprocessor, as_token_preprocessor
+from seqmill.token_preprocessors.prefix_token import PrefixToken
 
 __all__ = ["Feature", "Task"]
 
@@ -62,10 +63,10 @@ class Task(Readable):
         for split in self.shards.keys() - set(self.splits):
             raise unknown("split in `shards`:", split, self.splits)
         for name, feature in self.output_features.items():
-            if feature.prefix_token and name not in self.stored_features:
+            if feature.prefix_columns and name not in self.stored_features:
                 raise SpecError(
-                    f"{name!r} is made at read time, and `prefix_token` applies to stored ids. "
-                    "Add the token in a `map_tokens` step."
+                    f"{name!r} is made at read time, when there are no columns to fill its "
+                    "`prefix_token` with. Give one fixed token."
                 )
             if feature.mask_kind and name not in self.stored_features:
                 raise SpecError(f"{name!r} is made at read time, so it cannot have a loss mask.")
@@ -85,6 +86,16 @@ class Task(Readable):
                 raise unknown(f"feature for {step.info().name}:", name, self.output_features)
             needed = needed - set(step.produces) | set(step.consumes)
         return {name: each for name, each in self.output_features.items() if name in needed}
+
+    @property
+    def read_steps(self) -> tuple[TokenPreprocessor, ...]:
+        """The token preprocessors, then a step for the `prefix_token` of each feature they make."""
+        prefixes = [
+            PrefixToken.of(name, feature.prefix_token.format(), feature.vocabulary.token_to_id)
+            for name, feature in self.output_features.items()
+            if feature.prefix_token and name not in self.stored_features
+        ]
+        return (*self.token_preprocessors, *prefixes)
 
     @functools.cached_property
     def fields(self) -> dict[str, Field]:

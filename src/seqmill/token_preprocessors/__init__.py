@@ -7,6 +7,7 @@ from seqmill.token_preprocessors.concatenate_and_split import ConcatenateAndSpli
 from seqmill.token_preprocessors.iid_denoising import IidDenoising
 from seqmill.token_preprocessors.map_tokens import MapTokens
 from seqmill.token_preprocessors.prefix_lm import PrefixLM
+from seqmill.token_preprocessors.prefix_token import PrefixToken
 from seqmill.token_preprocessors.restore_shapes import RestoreShapes
 from seqmill.token_preprocessors.span_corruption import SpanCorruption
 
@@ -24,6 +25,7 @@ __all__ = [
 _BUILT_IN: dict[str, type[TokenPreprocessor]] = {
     step.name: step for step in (SpanCorruption, IidDenoising, PrefixLM, ConcatenateAndSplit)
 }
+_ADDED_BY_TASKS = {step.name: step for step in (PrefixToken, RestoreShapes)}  # not by a user
 TOKEN_PREPROCESSOR_TYPES = _BUILT_IN | {"map_tokens": MapTokens}
 
 
@@ -43,7 +45,7 @@ def as_token_preprocessor(value: object) -> TokenPreprocessor:
 def built_in_step(info: StepInfo) -> TokenPreprocessor:
     """The step that a manifest describes."""
     try:
-        return (_BUILT_IN | {RestoreShapes.name: RestoreShapes})[info.name](**info.options)
+        return (_BUILT_IN | _ADDED_BY_TASKS)[info.name](**info.options)
     except (KeyError, SpecError):
         raise CacheError(
             f"this seqmill does not know the read-time step {info.name!r} with the options "

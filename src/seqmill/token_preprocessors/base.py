@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from seqmill.cache.manifest import FeatureInfo, StepInfo
 from seqmill.columns.examples import Examples
 from seqmill.errors import SpecError
+from seqmill.hashing import digest_of
+from seqmill.token_preprocessors.histogram import Histogram, Totals
+from seqmill.token_preprocessors.joiner import Joiner
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +21,7 @@ class StepContext:
 
     lengths: Mapping[str, int]  # a feature without a requested length is absent
     features: Mapping[str, FeatureInfo]
+    joiner: Joiner = dataclasses.field(default_factory=Joiner)
 
 
 class TokenPreprocessor(abc.ABC):
@@ -29,6 +34,9 @@ class TokenPreprocessor(abc.ABC):
     # True if the step puts EOS where it belongs, so that the reader adds none to what it produces.
     # None goes by the earlier steps, for one that makes ids from ids as they come.
     places_eos: bool | None = False
+    # True if the step cuts what it produces to the lengths. Trimming would break such an example,
+    # so the reader refuses one that a later step has made too long.
+    fits_lengths: bool = False
 
     @property
     @abc.abstractmethod
@@ -39,6 +47,29 @@ class TokenPreprocessor(abc.ABC):
     @abc.abstractmethod
     def produces(self) -> tuple[str, ...]:
         """The features that the step writes."""
+
+    @property
+    def room_needed(self) -> Mapping[str, int]:
+        """How many ids the step adds to a feature. The steps before it leave room for those."""
+        return {}
+
+    @functools.cached_property
+    def code_digest(self) -> str:
+        """Changes when a user's step is edited. A saved state holds it."""
+        # Imported here, because only a user's own step needs it.
+        from seqmill.user_code.identity import describe_code
+
+        try:
+            return digest_of(describe_code(self._code()))[:8]
+        except SpecError:  # it refers to something that has no description, such as an open file
+            return "unknown"
+
+    def _code(self) -> object:
+        return self
+
+    def expected(self, stored: Histogram, context: StepContext) -> Totals | None:
+        """What comes of examples with these lengths, EOS included. None has a sample measured."""
+        return None
 
     def info(self) -> StepInfo:
         """The step as the manifest records it."""
@@ -64,3 +95,11 @@ class TokenPreprocessor(abc.ABC):
         A step that joins or cuts examples returns only the features that it produces, since no
         other column describes its output. The window may be empty.
         """
+
+
+def bos_of(feature: FeatureInfo) -> int | None:
+    return feature.vocabulary.bos_id if feature.add_bos else None
+
+
+def eos_of(feature: FeatureInfo) -> int | None:
+    return feature.vocabulary.eos_id if feature.add_eos else None

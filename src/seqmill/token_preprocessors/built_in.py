@@ -9,16 +9,19 @@ import pydantic
 
 from seqmill.cache.manifest import FeatureInfo, StepInfo
 from seqmill.columns.examples import Examples
+from seqmill.columns.tokens import Tokens
 from seqmill.errors import SpecError
 from seqmill.options import options
 from seqmill.ragged import Ragged
-from seqmill.token_preprocessors.base import StepContext, TokenPreprocessor
+from seqmill.token_preprocessors.base import StepContext, TokenPreprocessor, bos_of
+from seqmill.token_preprocessors.histogram import Histogram, Totals
 from seqmill.user_code.ownership import is_built_in
 
 
 @options
 class BuiltInStep(TokenPreprocessor):
     name: ClassVar[str]
+    fits_lengths = True
 
     _: dataclasses.KW_ONLY
     # Keeps one random chunk of this many tokens from each document. T5 uses 65,536.
@@ -37,13 +40,22 @@ class BuiltInStep(TokenPreprocessor):
             )
         return context.lengths[feature]
 
-    def _chunks(self, documents: Ragged, rng: np.random.Generator) -> Ragged:
+    def _text(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Tokens:
+        """The documents without their BOS, or a random chunk of each."""
+        (name,) = self.consumes
+        documents = examples.ids(name).without_bos(bos_of(context.features[name]))
         if self.random_chunk is None:
             return documents
         counts = np.maximum(1, -(-documents.lengths // self.random_chunk))
         skipped = rng.integers(counts) * self.random_chunk
-        kept = np.minimum(documents.lengths - skipped, self.random_chunk)
-        return Ragged.from_runs(documents.values, documents.offsets[:-1] + skipped, kept)
+        return documents.section(
+            skipped, np.minimum(documents.lengths - skipped, self.random_chunk)
+        )
+
+    def _expected_text(self, stored: Histogram, context: StepContext) -> Histogram:
+        self.check(context)
+        text = stored.plus(-context.features[self.consumes[0]].add_bos)
+        return text if self.random_chunk is None else text.random_chunks(self.random_chunk)
 
 
 class Objective(BuiltInStep):
@@ -64,6 +76,11 @@ class Objective(BuiltInStep):
                 f"{self.name} makes the inputs from the ids of the targets, but their "
                 "vocabularies differ. Give them the same one."
             )
+        if features["targets"].loss_mask:
+            raise SpecError(
+                f"{self.name} chooses what is predicted, and the targets have a loss mask that "
+                "does so too. Remove one of the two."
+            )
 
     def check(self, context: StepContext) -> None:
         super().check(context)
@@ -79,37 +96,16 @@ class Objective(BuiltInStep):
         info = context.features[feature]
         return self._length(context, feature) - info.add_bos - info.add_eos
 
-    def _text(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Ragged:
-        return self._chunks(without_bos(examples.ids("targets"), context.features["targets"]), rng)
+    def _totals(self, pieces: Histogram, added: np.ndarray | int, context: StepContext) -> Totals:
+        """Of examples made from these pieces, with `added` ids in each besides BOS and EOS."""
+        ends = sum(context.lengths[name] - self._room(context, name) for name in self.produces)
+        return Totals(pieces.examples, float((pieces.lengths + added + ends) @ pieces.counts))
 
     def _examples(self, inputs: Ragged, targets: Ragged, context: StepContext) -> Examples:
         made = {"inputs": inputs, "targets": targets}
-        return Examples({name: with_bos(ids, context.features[name]) for name, ids in made.items()})
-
-
-def without_bos(ids: Ragged, feature: FeatureInfo) -> Ragged:
-    bos_id = feature.vocabulary.bos_id
-    return (
-        ids.drop_first(ids.starts_with(bos_id)) if feature.add_bos and bos_id is not None else ids
-    )
-
-
-def with_bos(ids: Ragged, feature: FeatureInfo) -> Ragged:
-    bos_id = feature.vocabulary.bos_id
-    return (
-        ids.prepend(bos_id, np.ones(len(ids), bool))
-        if feature.add_bos and bos_id is not None
-        else ids
-    )
-
-
-def joined(documents: Ragged) -> Ragged:
-    return Ragged(documents.values, documents.offsets[[0, -1]])
-
-
-def split(documents: Ragged, length: int) -> Ragged:
-    """Cuts each document into pieces of this length and a shorter last one, none empty."""
-    counts = -(-documents.lengths // length)
-    lengths = np.full(counts.sum(), length)
-    lengths[np.cumsum(counts)[counts > 0] - 1] = (documents.lengths[counts > 0] - 1) % length + 1
-    return Ragged.from_lengths(documents.values, lengths)
+        return Examples(
+            {
+                name: Tokens.of(ids).with_bos(bos_of(context.features[name]))
+                for name, ids in made.items()
+            }
+        )

@@ -4,8 +4,9 @@ import numpy as np
 
 from seqmill.columns.examples import Examples
 from seqmill.options import options
-from seqmill.token_preprocessors.base import StepContext
-from seqmill.token_preprocessors.built_in import BuiltInStep, joined, split, with_bos, without_bos
+from seqmill.token_preprocessors.base import StepContext, bos_of, eos_of
+from seqmill.token_preprocessors.built_in import BuiltInStep
+from seqmill.token_preprocessors.histogram import Histogram, Totals
 
 
 @options
@@ -34,9 +35,12 @@ class ConcatenateAndSplit(BuiltInStep):
 
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
         feature = context.features[self.feature]
-        text = self._chunks(without_bos(examples.ids(self.feature), feature), rng)
-        documents = with_bos(text, feature)
-        if feature.add_eos and feature.vocabulary.eos_id is not None:
-            documents = documents.append(feature.vocabulary.eos_id, np.ones(len(documents), bool))
+        text = self._text(examples, context, rng)
+        documents = text.with_bos(bos_of(feature)).with_eos(eos_of(feature))
         length = self._length(context, self.feature)
-        return Examples({self.feature: split(joined(documents), length)})
+        return Examples({self.feature: context.joiner.cut(documents, length)})
+
+    def expected(self, stored: Histogram, context: StepContext) -> Totals:
+        feature = context.features[self.feature]
+        tokens = self._expected_text(stored, context).plus(feature.add_bos + feature.add_eos).tokens
+        return Totals(tokens / self._length(context, self.feature), tokens)

@@ -14,7 +14,8 @@ from seqmill.errors import SpecError
 from seqmill.options import options
 from seqmill.ragged import Ragged
 from seqmill.token_preprocessors.base import StepContext
-from seqmill.token_preprocessors.built_in import Objective, joined, split
+from seqmill.token_preprocessors.built_in import Objective
+from seqmill.token_preprocessors.histogram import Histogram, Totals
 
 
 @options
@@ -31,6 +32,10 @@ class Denoising(Objective):
 
     @abc.abstractmethod
     def _sentinels_needed(self, piece_length: int) -> int: ...
+
+    @abc.abstractmethod
+    def _expected_sentinels(self, piece_lengths: np.ndarray) -> np.ndarray:
+        """In the inputs and the targets together."""
 
     @abc.abstractmethod
     def _noise(self, pieces: Ragged, context: StepContext, rng: np.random.Generator) -> np.ndarray:
@@ -60,17 +65,30 @@ class Denoising(Objective):
             )
 
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
-        text = self._text(examples, context, rng)
-        if self.merge_examples_to_reduce_padding:
-            text = joined(text)
-        pieces = split(text, self._piece_length(context))
-        noise = self._noise(pieces, context, rng)
-        last_id = context.features["targets"].vocabulary.size - 1
-        inputs, targets = _hide(pieces, noise, last_id), _hide(pieces, ~noise, last_id)
-        return self._examples(inputs, targets, context)
+        text, length = self._text(examples, context, rng), self._piece_length(context)
+        merges = self.merge_examples_to_reduce_padding
+        pieces = context.joiner.cut(text, length) if merges else text.split(length)
+        noise, ids = self._noise(pieces, context, rng), self._sentinel_ids(context.features)
+        return self._examples(_hide(pieces, noise, ids), _hide(pieces, ~noise, ids), context)
+
+    def expected(self, stored: Histogram, context: StepContext) -> Totals:
+        text, length = self._expected_text(stored, context), self._piece_length(context)
+        merges = self.merge_examples_to_reduce_padding
+        pieces = text.joined_and_split(length) if merges else text.split(length)
+        return self._totals(pieces, self._expected_sentinels(pieces.lengths), context)
 
     def _sentinels(self, features: Mapping[str, FeatureInfo]) -> int:
-        return self.sentinels or features["targets"].vocabulary.settings.get("extra_ids", 0)
+        vocabulary = features["targets"].vocabulary
+        if named := vocabulary.sentinels:
+            return len(named[: self.sentinels])
+        return self.sentinels or vocabulary.settings.get("extra_ids", 0)
+
+    def _sentinel_ids(self, features: Mapping[str, FeatureInfo]) -> np.ndarray:
+        """Those that the vocabulary names, or else its last ids, counting down."""
+        vocabulary = features["targets"].vocabulary
+        if vocabulary.sentinels:
+            return np.array(vocabulary.sentinels)
+        return vocabulary.size - 1 - np.arange(self._sentinels(features))
 
 
 def run_starts(pieces: Ragged, mask: np.ndarray) -> np.ndarray:
@@ -85,13 +103,13 @@ def count_in_each(pieces: Ragged, mask: np.ndarray) -> np.ndarray:
     return np.add.reduceat(mask, pieces.offsets[:-1], dtype=np.int32)
 
 
-def _hide(pieces: Ragged, hidden: np.ndarray, last_id: int) -> Ragged:
-    """Replaces each hidden run by one sentinel, counting down from `last_id` in each piece."""
+def _hide(pieces: Ragged, hidden: np.ndarray, sentinel_ids: np.ndarray) -> Ragged:
+    """Replaces each hidden run by one sentinel, starting with the first in each piece."""
     starts = run_starts(pieces, hidden)
     positions = np.flatnonzero(starts)
     earlier_runs = np.searchsorted(positions, pieces.offsets)
     numbers = np.arange(len(positions)) - np.repeat(earlier_runs[:-1], np.diff(earlier_runs))
     values = pieces.values.copy()
-    values[positions] = last_id - numbers
+    values[positions] = sentinel_ids[numbers]
     kept = starts | ~hidden
     return Ragged.from_lengths(values.compress(kept), count_in_each(pieces, kept))

@@ -33,6 +33,9 @@ class IidDenoising(Denoising):
         deviation = math.sqrt(piece_length * opens_run * (1 - 3 * opens_run))
         return math.ceil(1 + piece_length * opens_run + _MARGIN * deviation)
 
+    def _expected_sentinels(self, piece_lengths: np.ndarray) -> np.ndarray:
+        return 1 + (piece_lengths - 1) * 2 * self.noise_density * (1 - self.noise_density)
+
     def _noise(self, pieces: Ragged, context: StepContext, rng: np.random.Generator) -> np.ndarray:
         noise = rng.random(len(pieces.values), np.float32) < self.noise_density
         noise_runs = count_in_each(pieces, run_starts(pieces, noise))

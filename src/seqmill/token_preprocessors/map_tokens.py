@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pydantic
 
-from seqmill.cache.manifest import StepInfo
+from seqmill.cache.manifest import FeatureInfo, StepInfo
 from seqmill.columns.examples import Column, Examples
-from seqmill.errors import DataError, SeqmillError, suggest
+from seqmill.errors import DataError, SeqmillError, suggest, unknown
 from seqmill.options import OneOrMore, options
 from seqmill.ragged import Ragged
 from seqmill.token_preprocessors.base import StepContext, TokenPreprocessor
@@ -32,6 +33,8 @@ class MapTokens(TokenPreprocessor):
     _: dataclasses.KW_ONLY
     makes: OneOrMore[str] = ()  # output features that the function creates, and so are not stored
     batched: bool = False
+    # How many ids the function adds to each feature, for which the steps before it leave room.
+    adds: dict[str, pydantic.NonNegativeInt] = dataclasses.field(default_factory=dict)
 
     @property
     def consumes(self) -> tuple[str, ...]:
@@ -41,20 +44,36 @@ class MapTokens(TokenPreprocessor):
     def produces(self) -> tuple[str, ...]:
         return self.makes
 
+    @property
+    def room_needed(self) -> Mapping[str, int]:
+        return self.adds
+
     def info(self) -> StepInfo:
-        settings = {"makes": list(self.makes), "batched": self.batched}
+        settings: dict[str, Any] = {"makes": list(self.makes), "batched": self.batched}
+        settings |= {"adds": self.adds} if self.adds else {}
         return StepInfo(function_name(self.function), settings, built_in=False)
+
+    def check_features(self, features: Mapping[str, FeatureInfo]) -> None:
+        super().check_features(features)
+        for name in self.adds.keys() - features.keys():
+            raise unknown("feature in `adds`:", name, features)
+
+    def _code(self) -> object:
+        return self.function
 
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
         offered = {"rng": rng, "lengths": context.lengths, "features": context.features}
         wanted = inspect.signature(self.function).parameters
         extras = {name: value for name, value in offered.items() if name in wanted}
         # The reader may use a window again, so the function must be free to write to its own.
-        examples = copy.deepcopy(examples)
+        masked = [name for name, feature in context.features.items() if feature.loss_mask]
+        examples = copy.deepcopy(examples).detach_masks(masked)
         try:
             if self.batched:
-                return self._checked(self.function(examples, **extras), context)
-            return self._checked(self._one_by_one(examples, context, extras), context)
+                result = self.function(examples, **extras)
+            else:
+                result = self._one_by_one(examples, context, extras)
+            return self._checked(result, context).attach_masks(masked)
         except SeqmillError:
             raise
         except Exception as error:
@@ -112,7 +131,9 @@ class MapTokens(TokenPreprocessor):
                 raise self._error(f"must return lists of integers as {name!r}.")
             if len(ids.values) and not 0 <= ids.values.min() <= ids.values.max() < size:
                 raise self._error(f"returned an id in {name!r} outside 0 to {size - 1}.")
-            narrowed[name] = Ragged(ids.values.astype(np.int32, copy=False), ids.offsets)
+            narrowed[name] = dataclasses.replace(
+                ids, values=ids.values.astype(np.int32, copy=False)
+            )
         return result.with_columns(narrowed)
 
     def _error(self, problem: str) -> DataError:

@@ -9,7 +9,8 @@ from seqmill.columns.examples import Examples
 from seqmill.options import options
 from seqmill.ragged import Ragged, alternating
 from seqmill.token_preprocessors.base import StepContext
-from seqmill.token_preprocessors.built_in import Objective, split
+from seqmill.token_preprocessors.built_in import Objective
+from seqmill.token_preprocessors.histogram import Histogram, Totals
 
 
 @options
@@ -25,7 +26,7 @@ class PrefixLM(Objective):
     noise_density: Annotated[float, pydantic.Field(gt=0, le=0.5)] = 0.5
 
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
-        pieces = split(self._text(examples, context, rng), self._room(context, "inputs"))
+        pieces = self._text(examples, context, rng).split(self._room(context, "inputs"))
         most = pieces.lengths - 1
         least = np.rint((1 - 2 * self.noise_density) * most).astype(np.int64)
         least = np.maximum(least, pieces.lengths - self._room(context, "targets"))
@@ -36,3 +37,7 @@ class PrefixLM(Objective):
         return self._examples(
             inputs, Ragged.from_lengths(pieces.values[~in_prefix], rests), context
         )
+
+    def expected(self, stored: Histogram, context: StepContext) -> Totals:
+        text = self._expected_text(stored, context)
+        return self._totals(text.split(self._room(context, "inputs")), 0, context)

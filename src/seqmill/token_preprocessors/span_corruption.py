@@ -53,6 +53,9 @@ class SpanCorruption(Denoising):
     def _sentinels_needed(self, piece_length: int) -> int:
         return int(self._counts(np.arange(1, piece_length + 1))[1].max())
 
+    def _expected_sentinels(self, piece_lengths: np.ndarray) -> np.ndarray:
+        return 2 * self._counts(np.maximum(np.rint(piece_lengths), 1))[1]
+
     def _noise(self, pieces: Ragged, context: StepContext, rng: np.random.Generator) -> np.ndarray:
         noise, spans = self._counts(pieces.lengths)
         kept_runs = _random_parts(pieces.lengths - noise, spans, rng)
