@@ -16,6 +16,7 @@ from seqmill.vocabularies.wordwise.trie import Trie, longest_match
 OUT_OF_ROOM = -1
 
 _NOT_UTF8 = -2
+_KEEP = 1 << 8  # makes a byte unequal to any other
 _MOST_RULES_TRIED = 32
 # A unit of the rules' trie, which is a double array in the format of the darts-clone library.
 _LABEL, _HAS_LEAF, _VALUE = 1 << 31 | 0xFF, 1 << 8, (1 << 31) - 1
@@ -95,34 +96,35 @@ def _normalize(
     room -= 2  # for the spaces that may be added
     if first + stop - at > room:
         return OUT_OF_ROOM
-    drops_spaces = normalizer.drops_extra_spaces != 0
-    has_text = at < stop and not drops_spaces
+    keeps_spaces = 0 if normalizer.drops_extra_spaces else _KEEP
+    has_text = at < stop and keeps_spaces != 0
     out[first] = SPACE
-    end = first + (at < stop and normalizer.adds_space_before != 0)
-    skips_space = drops_spaces
-    while at < stop:
-        byte = normalizer.shortcuts[text[at]]
-        if byte != 0 and (at + 1 == stop or text[at + 1] < 0x80):
+    end = after_prefix = first + (at < stop and normalizer.adds_space_before != 0)
+    previous = SPACE | keeps_spaces  # a space is dropped while this is SPACE
+    while True:
+        while at + 1 < stop:
+            byte = int64(normalizer.shortcuts[text[at]])
+            if byte == 0 or text[at + 1] >= 0x80:
+                break
             out[end] = byte
-            is_space = byte == SPACE
-            end += not (is_space & skips_space)
-            skips_space = is_space & drops_spaces
-            has_text |= not is_space
-            at += 1
-            continue
+            end += (byte ^ SPACE | previous ^ SPACE) != 0
+            at, previous = at + 1, byte | keeps_spaces
+        if at == stop:
+            break
         size, source, start, source_stop = _next_unit(normalizer, text, at, stop)
         at += size
         if end + source_stop - start + stop - at > room:
             return OUT_OF_ROOM
         has_text |= source_stop != start + 1 or source[start] != SPACE
-        while skips_space and start < source_stop and source[start] == SPACE:
+        while previous == SPACE and start < source_stop and source[start] == SPACE:
             start += 1
         if start < source_stop:
-            skips_space = drops_spaces and source[source_stop - 1] == SPACE
+            previous = int64(source[source_stop - 1]) | keeps_spaces
             end = _copy(source, start, source_stop, out, end, normalizer.has_space_mark)
             if end == _NOT_UTF8:
                 return end
-    while drops_spaces and end > first and out[end - 1] == SPACE:
+    has_text |= end > after_prefix
+    while not keeps_spaces and end > first and out[end - 1] == SPACE:
         end -= 1
     out[end] = SPACE
     return end + (has_text and normalizer.adds_space_after != 0)

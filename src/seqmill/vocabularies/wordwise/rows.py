@@ -38,7 +38,7 @@ class Workspace(NamedTuple):
     symbols: Symbols
     edges: Int64s
     slots: Int64s
-    fetched: Int64s  # never read: filling it brings entries into the processor's cache
+    fetched: Int64s  # filling it brings entries into the processor's cache
 
 
 @kernel
@@ -82,10 +82,13 @@ def _encode_row(
     while at < stop:
         words = cut_words(are_neighbours, text, at, stop, edges)
         at = edges[words]
-        # In a loop of their own, the words' entries are all on their way from memory at once.
         for word in range(words):
-            slot = home_slot(table, text, edges[word], edges[word + 1] - edges[word])
-            work.slots[word], work.fetched[word] = slot, table.entries[table.slots[slot]]
+            work.slots[word] = home_slot(table, text, edges[word], edges[word + 1] - edges[word])
+        # In such short loops, the processor waits for the memory of many words at once.
+        for word in range(words):
+            work.fetched[word] = table.slots[work.slots[word]]
+        for word in range(words):
+            work.fetched[word] = table.entries[work.fetched[word] + 1]
         for word in range(words):
             start, size, slot = edges[word], edges[word + 1] - edges[word], work.slots[word]
             if size <= LONGEST_WORD:
