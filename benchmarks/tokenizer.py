@@ -5,6 +5,7 @@ those, as in `tokenizer.py --corpus DIR alone memory`.
 """
 
 import base64
+import functools
 import json
 import random
 import time
@@ -45,7 +46,8 @@ models = {
 
 
 def build(path: Path, vocabulary: dict | None = None, **task_options: object) -> Measurement:
-    return measure_build(corpus_spec(path, vocabulary, **task_options), scratch)
+    """On two workers whatever the size, so that a tiny build has the start-up of a large one."""
+    return measure_build(corpus_spec(path, vocabulary, **task_options), scratch, "--workers", 2)
 
 
 def least(measure: Callable[[], Measurement], runs: int = 2) -> Measurement:
@@ -54,9 +56,9 @@ def least(measure: Callable[[], Measurement], runs: int = 2) -> Measurement:
     return Measurement(*(min(getattr(each, name) for each in found) for name in vars(found[0])))
 
 
-def cpu_seconds(work: Callable[[], object]) -> tuple[float, object]:
+def cpu_seconds(encode: Callable, texts: object) -> tuple:
     started = time.process_time()
-    result = work()
+    result = encode(texts)
     return time.process_time() - started, result
 
 
@@ -66,7 +68,7 @@ def cold_vocabulary(model: str) -> tuple[float, SentencePieceVocabulary]:
     vocabulary = SentencePieceVocabulary(model)
     vocabulary.encode("a")
     compiling.expect(1 << 40)
-    return cpu_seconds(lambda: vocabulary.encode("a " * 4096))[0], vocabulary
+    return cpu_seconds(vocabulary.encode, "a " * 4096)[0], vocabulary
 
 
 def alone(path: Path, name: str) -> list:
@@ -74,16 +76,19 @@ def alone(path: Path, name: str) -> list:
     step = max(1, len(rows) * (1 << 20) // path.stat().st_size)
     batches = [rows[first : first + step] for first in range(0, len(rows), step)]
     arrays = [pa.array(batch, pa.large_string()) for batch in batches]
-    encoded = [array.cast(pa.large_binary()).to_pylist() for array in arrays]
     library = sentencepiece.SentencePieceProcessor(models[name])
     start_up, vocabulary = cold_vocabulary(models[name])
-    ours, found = cpu_seconds(lambda: list(map(vocabulary.encode_batch, arrays)))
-    theirs, expected = cpu_seconds(
-        lambda: [library.encode(batch, num_threads=1, return_type="numpy") for batch in encoded]
-    )
-    for ids, wanted in zip(found, expected, strict=True):
-        assert np.array_equal(ids.values, np.concatenate(wanted)), "the ids differ"
-        assert ids.lengths.tolist() == list(map(len, wanted)), "the ids differ"
+    ours = theirs = 0.0
+    digests = []
+    for array in arrays:
+        seconds, ids = cpu_seconds(vocabulary.encode_batch, array)
+        ours += seconds
+        digests.append(hash((ids.values.tobytes(), *ids.lengths.tolist())))
+    encode = functools.partial(library.encode, num_threads=1, return_type="numpy")
+    for array, digest in zip(arrays, digests, strict=True):
+        seconds, ids = cpu_seconds(encode, array.cast(pa.large_binary()).to_pylist())
+        theirs += seconds
+        assert digest == hash((np.concatenate(ids).tobytes(), *map(len, ids))), "the ids differ"
     return [path.name, name, ours, theirs, theirs / ours, start_up]
 
 

@@ -49,6 +49,8 @@ class Run:
         ]
 
     def sorted(self) -> Self:
+        if len(self) == 1:  # perhaps a huge document, which is better not copied
+            return self
         order = np.argsort(self.keys)
         keys = self.keys[order]
         # Equal keys do occur among billions of records. Their order must not depend on arrival.

@@ -10,8 +10,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from seqmill.columns.batch import ABSENT, Batch, Column, columns_of
+from seqmill.columns.casting import TEXT
 from seqmill.columns.ledger import Ledger
 from seqmill.columns.nested import NestedFields, names_to_suggest
 from seqmill.errors import RecordError
@@ -19,6 +21,7 @@ from seqmill.options import options
 from seqmill.sources.line_source import Header, LineDataSource
 from seqmill.sources.lines import Spans
 
+_HUGE_BYTES = 16 << 20
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')  # msgspec cannot pick out such a key
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*(\{|$)")
 
@@ -42,7 +45,15 @@ class JsonLinesDataSource(NestedFields, LineDataSource):
             offsets = offsets[np.array([each is not None for each in objects])]
             values = columns_of([each for each in objects if each is not None])
         values = names_to_suggest(_first_keys(texts), keys, values, len(offsets)) | values
+        if len(lines.excerpt.data) > _HUGE_BYTES:
+            del texts
+            values = {key: _compacted(column) for key, column in values.items()}
         return Batch.at(lines.excerpt.file, offsets, values)
+
+
+def _compacted(column: Column) -> Column:
+    """Python keeps text in up to four bytes a character, and the build would add an Arrow copy."""
+    return pa.array(column, TEXT) if all(type(value) is str for value in column) else column
 
 
 def _decode_all(texts: list[bytes], keys: frozenset[str] | None) -> dict[str, Column]:

@@ -76,7 +76,8 @@ class Spans:
         if not len(self):
             return pa.array([], TEXT)
         with_gaps = _between(self.excerpt.data, np.column_stack([self.starts, self.ends]).ravel())
-        return with_gaps.take(np.arange(0, len(with_gaps), 2))
+        # A lone span, which may be a huge document, has no gap to remove and needs no copy.
+        return with_gaps.take(np.arange(0, len(with_gaps), 2)) if len(self) > 1 else with_gaps
 
     def to_bytes(self) -> list[bytes]:
         return self.text().view(pa.large_binary()).to_pylist()
