@@ -23,7 +23,7 @@ ENVIRONMENT = os.environ | {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}
 ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
 GPT2 = {"type": "huggingface", "path": "hf://openai-community/gpt2/tokenizer.json"}
 
-_SAMPLE_SECONDS = 0.1
+_SAMPLE_SECONDS = 0.05
 
 
 @dataclasses.dataclass(frozen=True)

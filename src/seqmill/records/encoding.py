@@ -37,7 +37,7 @@ def encode_records(columns: Mapping[str, pa.Array], fields: Mapping[str, Field])
         sizes = payloads.lengths
         if columns[name].null_count:
             sizes = np.where(np.asarray(columns[name].is_null()), _ABSENT, sizes)
-        header = functools.partial(_entry_header, name, kind, field.is_list)
+        header = _entry_headers(name, kind, field.is_list)
         parts += [_by_size(sizes, header), as_binary(payloads)]
     sizes = np.sum([from_binary(part).lengths for part in parts], axis=0)
     footer, nothing = (pa.scalar(bytes(size), pa.large_binary()) for size in (FOOTER_BYTES, 0))
@@ -94,7 +94,11 @@ def _tagged(number: int, size: int) -> bytes:
     return bytes([number << 3 | 2]) + varint(size)
 
 
-@functools.lru_cache(1 << 16)
+@functools.lru_cache(16)
+def _entry_headers(name: str, kind: int, is_list: bool) -> Callable[[int], bytes]:
+    return functools.lru_cache(1 << 15)(functools.partial(_entry_header, name, kind, is_list))
+
+
 def _entry_header(name: str, kind: int, is_list: bool, size: int) -> bytes:
     header = b""
     if size == _ABSENT:

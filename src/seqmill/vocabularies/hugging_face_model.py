@@ -1,5 +1,6 @@
 """A loaded `tokenizer.json`. Importing this module imports the library."""
 
+import contextlib
 import functools
 import itertools
 from typing import Any
@@ -11,6 +12,7 @@ from seqmill.ragged import Ragged
 from seqmill.vocabularies import tokenizers_library as library
 from seqmill.vocabularies.base import ID_TAG, UnencodableRows, refuse_marked
 from seqmill.vocabularies.model_file import Unusable, shared, text_of
+from seqmill.vocabularies.row_joining import RowJoiner
 
 _UNKNOWN = "\0unknown\0"
 _ADD_AN_UNKNOWN_TOKEN = "Give the tokenizer an unknown token or all bytes, or clean the text"
@@ -74,12 +76,30 @@ class Model:
         return ids[: ids.index(self.size)], ids[ids.index(self.size) + 1 :]
 
     def encode(self, rows: list[str]) -> Ragged:
-        if self._loss_detector:
-            found = _encode(self._loss_detector, rows)
+        if detector := self._loss_detector:
+            found = self._encode_joined(detector, rows)
             lost = found.values >= self._first_lost_id
             problem = "the tokenizer would drop a character that it does not know, at token {}"
             refuse_marked(found, lost, problem, _ADD_AN_UNKNOWN_TOKEN)
-        return _encode(self.tokenizer, rows)
+            if self._detector_keeps_ids:
+                return found
+        return self._encode_joined(self.tokenizer, rows)
+
+    def _encode_joined(self, tokenizer: Any, rows: list[str]) -> Ragged:
+        if self._joiner:
+            with contextlib.suppress(library.LibraryError):  # row by row finds the row at fault
+                if ids := self._joiner.encode(tokenizer, rows):
+                    return ids
+        return _encode(tokenizer, rows)
+
+    @functools.cached_property
+    def _detector_keeps_ids(self) -> bool:
+        find = self._loss_detector.token_to_id
+        return all(find(token) == self.ids[token] for token in self.added_tokens)
+
+    @functools.cached_property
+    def _joiner(self) -> RowJoiner | None:
+        return RowJoiner.of(self._parts)
 
     def encode_tagged(self, rows: list[str], special: tuple[str, ...]) -> Ragged:
         """Gives a special token its id only where `ID_TAG` comes before it."""
