@@ -13,6 +13,7 @@ from seqmill.building.job import Job
 from seqmill.building.reports import UnitReport, run_unit
 from seqmill.building.unit_runner import UnitRunner
 from seqmill.building.units import Unit
+from seqmill.building.uses import recording_uses
 from seqmill.cache.layout import Layout
 from seqmill.errors import SpecError
 from seqmill.learning import tft_inputs as tensors
@@ -36,7 +37,8 @@ class AnalyzeTask(beam.PTransform):
         def preprocessing_fn(inputs: dict[str, Any]) -> Any:
             # Through the plan, because that is how the user's own modules reach the workers.
             step = analysed_step(job.plans[task])
-            return step.function(inputs, **step.arguments)
+            with recording_uses(job, task):
+                return step.function(inputs, **step.arguments)
 
         def save(_: None, reports: Iterable[UnitReport]) -> str | None:
             return save_analysis(job, layout, task, written, reports)

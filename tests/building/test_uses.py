@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -208,3 +209,16 @@ def test_a_new_version_of_a_library_that_the_code_calls_rebuilds(
     planned = plan(cli, folder)
     assert "first: to build, because stemmer went from version 1 to 2" in planned
     assert "other: up to date" in planned
+
+
+@pytest.mark.full
+def test_a_file_that_an_analysed_function_opens_repeats_the_analysis(tmp_path, stored):
+    pytest.importorskip("tensorflow_transform")
+    folder = shutil.copytree(Path(__file__).parents[2] / "examples/analyzers", tmp_path / "project")
+    code, buckets = folder / "analyzers.py", folder / "buckets.txt"
+    code.write_text(code.read_text().replace("=4", f"=int(open({str(buckets)!r}).read())"))
+    for count in (4, 2):
+        buckets.write_text(str(count))
+        pipelines.build(folder / "spec.yaml", folder / "cache")
+        assert len({each["length_bucket"] for each in stored(folder / "cache", "reviews")}) == count
+    assert pipelines.build(folder / "spec.yaml", folder / "cache").built == []

@@ -39,7 +39,7 @@ def record_inputs(plan: TaskPlan, uses: Uses, earlier: Inputs | None = None) -> 
 
 def fingerprint(plan: TaskPlan, inputs: Inputs) -> str:
     contents = {split: list(map(_content, files)) for split, files in inputs.files.items()}
-    parts = [plan.definition, contents, inputs.libraries]
+    parts: list[object] = [plan.definition, contents, inputs.libraries]
     if (uses := inputs.uses) and uses != Uses():
         parts += [uses.libraries, uses.variables, [each.content for each in uses.files.values()]]
     return digest_of(parts)

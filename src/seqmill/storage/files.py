@@ -93,7 +93,7 @@ def content_hash(path: str) -> str | None:
     if not is_local(path):
         return None
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def read_range(path: str, start: int, stop: int) -> bytes:

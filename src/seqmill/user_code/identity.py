@@ -46,7 +46,8 @@ _met: contextvars.ContextVar[tuple[list[Any], list[Any]] | None] = contextvars.C
 
 def survey_code(describe: Callable[[], object]) -> CodeSurvey:
     """Surveys all the code that `describe` has described by this module."""
-    token = _met.set(met := ([], []))
+    met: tuple[list[Any], list[Any]] = [], []
+    token = _met.set(met)
     try:
         describe()
     finally:
