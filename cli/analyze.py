@@ -15,7 +15,7 @@ def analyze(
     cache: arguments.CacheOption,
     only: arguments.OnlyOption = None,
     workers: arguments.WorkersOption = None,
-    seed: arguments.SeedOption = 0,
+    seed: arguments.SeedOption = None,
     force: Annotated[bool, typer.Option("--force", help="Repeat up-to-date analyses.")] = False,
 ) -> None:
     """Run the tasks' tensorflow-transform analyzers on train. Other options go to Beam.

@@ -27,7 +27,12 @@ WorkersOption = Annotated[
     typer.Option("--workers", min=1, help="Local processes. By default, one for each core."),
 ]
 SeedOption = Annotated[
-    int, typer.Option("--seed", help="Seeds the shuffle and random preprocessors.")
+    int | None,
+    typer.Option(
+        "--seed",
+        help="Seeds the shuffle and random preprocessors. "
+        "By default, a task keeps the seed it was built with, or gets 0.",
+    ),
 ]
 
 # For commands that hand the options they do not know to Beam.

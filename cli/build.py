@@ -15,7 +15,7 @@ def build(
     cache: arguments.CacheOption,
     only: arguments.OnlyOption = None,
     workers: arguments.WorkersOption = None,
-    seed: arguments.SeedOption = 0,
+    seed: arguments.SeedOption = None,
     force: Annotated[bool, typer.Option("--force", help="Rebuild up-to-date tasks too.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
     from_seqio_cache: Annotated[

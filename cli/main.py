@@ -13,7 +13,9 @@ from seqmill import installation
 from seqmill.cli.analyze import analyze
 from seqmill.cli.arguments import TAKES_BEAM_OPTIONS
 from seqmill.cli.build import build
+from seqmill.cli.deduplicate import deduplicate
 from seqmill.cli.export import export
+from seqmill.cli.overlap import overlap
 from seqmill.cli.preview import preview
 from seqmill.cli.prune import prune
 from seqmill.cli.report import report
@@ -76,7 +78,7 @@ def _options(
     """Turn raw text into cached, shuffled TFRecords, and look at what was built."""
 
 
-for _job in (build, vocab, analyze, verify):
+for _job in (build, vocab, analyze, deduplicate, overlap, verify):
     app.command(context_settings=TAKES_BEAM_OPTIONS)(_explaining_errors(_job))
 for _view in (preview, show, report, export, prune, schema):
     app.command()(_explaining_errors(_view))

@@ -21,7 +21,7 @@ def preview(
         int, typer.Option("--count", "-n", metavar="N", min=1, help="How many records.")
     ] = 3,
     lengths: view_options.LengthsOption = None,
-    seed: arguments.SeedOption = 0,
+    seed: Annotated[int, typer.Option("--seed", help="Seeds random preprocessors.")] = 0,
     cache: Annotated[
         str | None, typer.Option("--cache", metavar="DIR", help="Needed for an analysed task.")
     ] = None,

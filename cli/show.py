@@ -155,6 +155,13 @@ def _print_drops(overview: Overview) -> None:
         for each in split.first_skipped
     ]
     _section("First bad records that were skipped", ["task", "place", "problem"], skipped, 3)
+    duplicates = [
+        [task, each.reason, each.dropped.place, each.matched.place]
+        for task, _, split in _splits(overview)
+        for each in split.first_duplicates
+    ]
+    header, note = ["task", "reason", "place", "matched"], "With --samples, their texts are shown."
+    _section("First duplicates that were dropped", header, duplicates, 4, [note])
 
 
 def _print_groups(overview: Overview, most: int | None) -> None:
@@ -195,6 +202,11 @@ def _print_mixture(name: str, mixture: MixtureSummary) -> None:
 
 def _print_samples(overview: Overview) -> None:
     for task, name, split in _splits(overview):
+        for each in split.first_duplicates if split.samples else ():
+            say(f"Dropped from {task}: {each.reason}", style="bold")
+            for excerpt in (each.dropped, each.matched):
+                say(f"  {excerpt.place}: {quoted(excerpt.text)}")
+            say()
         for number, sample in enumerate(split.samples, 1):
             say(f"Sample {number} of {task}, split {name}", style="bold")
             for column, value in sample.shown().items():

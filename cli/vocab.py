@@ -28,7 +28,7 @@ def vocab(
         str | None,
         typer.Option("--cache", metavar="DIR", help="Needed to learn from an analysed task."),
     ] = None,
-    seed: arguments.SeedOption = 0,
+    seed: arguments.SeedOption = None,
 ) -> None:
     """Train the vocabularies that have `train` and no file yet. Other options go to Beam.
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from seqmill import storage
@@ -25,6 +25,7 @@ from seqmill.cache.lock import (
 )
 from seqmill.cache.mixtures import forget_mixture, list_mixtures, namesake_of, record_mixtures
 from seqmill.cache.publishing import is_published
+from seqmill.cache.seeds import seeds_for
 from seqmill.errors import JobError, SpecError
 from seqmill.pipelines.preparing import prepare_tasks
 from seqmill.pipelines.runners import Runner
@@ -70,7 +71,7 @@ def build(
     *,
     only: Sequence[str] = (),
     workers: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     force: bool = False,
     dry_run: bool = False,
     beam_args: Sequence[str] = (),
@@ -81,13 +82,15 @@ def build(
 ) -> BuildResult:
     """Brings the cache up to date with the spec, as `seqmill build` does.
 
+    Without a `seed`, each task keeps the one that it was built with, and a new task gets 0.
     The last three arguments override how the work is divided and sent. They never change a shard.
     """
     runner, observer = Runner(beam_args, workers), observer or BuildObserver()
     layout, spec = Layout(storage.absolute(cache)), load_spec(spec)
     runner.check_reachable([layout.root], "the cache")
     only = [only] if isinstance(only, str) else only
-    selected, unopened = tasks_to_build(spec, only, layout, seed=seed, force=force)
+    seed_of = seeds_for(layout, seed)
+    selected, unopened = tasks_to_build(spec, only, layout, seed_of=seed_of, force=force)
     if unopened and (dry_run or not runner.waits):  # these have no summary to report them in
         raise SpecError("\n\n".join(unopened.values()))
     tasks, waiting, failed = prepare_tasks(
@@ -101,7 +104,7 @@ def build(
         announce=observer.preparing,
     )
     failed |= unopened
-    plans = _plan(tasks, seed, runner)
+    plans = _plan(tasks, seed_of, runner)
 
     def judge_all() -> list[Verdict]:
         verdicts = storage.in_parallel(
@@ -125,7 +128,6 @@ def build(
             job = new_job(
                 layout,
                 stale,
-                seed=seed,
                 spill=runner.is_local if spill is None else spill,
                 unit_bytes=unit_bytes,
                 rounds=shuffle_rounds,
@@ -150,9 +152,9 @@ def build(
     return result
 
 
-def _plan(tasks: Sequence[Task], seed: int, runner: Runner) -> list[TaskPlan]:
+def _plan(tasks: Sequence[Task], seed_of: Callable[[str], int], runner: Runner) -> list[TaskPlan]:
     def plan(task: Task) -> TaskPlan:
-        planned = plan_task(task, seed)
+        planned = plan_task(task, seed_of(task.name))
         runner.check_reachable(_input_paths([planned]), f"task {task.name}")
         return planned
 

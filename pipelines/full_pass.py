@@ -1,16 +1,18 @@
-"""Runs a job that learns from whole train splits."""
+"""Runs a job that reads whole splits before a build, to learn something from them."""
 
 import contextlib
 import dataclasses
+import os
 import tempfile
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan, unit_bytes_for
 from seqmill.building.staging import new_job
 from seqmill.cache.layout import Layout
+from seqmill.cache.lock import JobLeftRunning
 from seqmill.errors import JobError, SeqmillError, SpecError
 from seqmill.pipelines.runners import Runner
 from seqmill.preprocessors.tf_transform import FAILED_ON_A_VALUE
@@ -33,6 +35,12 @@ class PassResult:
     is_finished: bool  # False if the job was only submitted
 
 
+class PassFailed(JobError):
+    def __init__(self, messages: dict[str, str]) -> None:
+        super().__init__("\n\n".join(sorted(set(messages.values()))))
+        self.messages = messages  # by the title of a result, or the name of a task
+
+
 def run_pass(
     runner: Runner,
     plans: list[TaskPlan],
@@ -40,41 +48,65 @@ def run_pass(
     *,
     titles: Sequence[str],
     folder: str,
-    seed: int,
     uses_tft: bool,
 ) -> None:
     """Runs one pipeline. `learners` is called with Beam imported, and makes a transform for each
     title. A job on other machines keeps its working files below `folder`."""
-    _check_runner(runner, plans, folder, uses_tft)
+    _check_runner(runner, folder, uses_tft)
+
+    def learn(job: Job) -> Any:
+        from seqmill.transforms.full_pass import FullPass
+
+        return FullPass(job, learners(job))
+
+    with working_folder(runner, folder) as chosen:
+        run_job(runner, plans, learn, titles, chosen, _SPEED_OVER_A_BUILD)
+
+
+@contextlib.contextmanager
+def working_folder(runner: Runner, shared: str, scratch: str | None = None) -> Iterator[str]:
+    """`shared` on a cluster. Otherwise a temporary folder, which is made in `scratch` if given."""
+    if not runner.is_local:
+        yield shared
+        return
+    if scratch:
+        os.makedirs(scratch, exist_ok=True)
+    with tempfile.TemporaryDirectory(
+        prefix="seqmill-", dir=scratch, ignore_cleanup_errors=True
+    ) as folder:
+        yield folder
+
+
+def run_job(
+    runner: Runner,
+    plans: list[TaskPlan],
+    transform: Callable[[Job], Any],
+    titles: Sequence[str],
+    folder: str,
+    speed_over_a_build: int,
+) -> None:
+    """`transform` is called with Beam imported. The job notes its failures under the `titles`."""
+    for plan in plans:
+        paths = (file.path for files in plan.inputs.values() for file in files)
+        runner.check_reachable(paths, f"task {plan.task.name}")
     size = sum(plan.size for plan in plans)
     unit_bytes = max(unit_bytes_for(plans), min(size // _UNITS_OF_A_LARGE_JOB, _LARGEST_UNIT_BYTES))
-    with contextlib.ExitStack() as stack:
-        if runner.is_local:
-            folder = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="seqmill-", ignore_cleanup_errors=True)
-            )
-        job = new_job(
-            Layout(folder), plans, seed=seed, spill=runner.is_local, unit_bytes=unit_bytes
-        )
-
-        def construct(pipeline: Any) -> None:
-            from seqmill.transforms.full_pass import FullPass
-
-            _ = pipeline | FullPass(job, learners(job))
-
-        try:
-            runner.run(construct, size // _SPEED_OVER_A_BUILD)
-        except Exception as error:
-            explained = _explain(job, titles, error)
-            job.clean_up()
-            if explained is None:
-                raise
-            raise explained from None
-        if runner.is_dry:
-            job.clean_up()
+    job = new_job(Layout(folder), plans, spill=runner.is_local, unit_bytes=unit_bytes)
+    try:
+        runner.run(lambda pipeline: pipeline | transform(job), size // speed_over_a_build)
+    except JobLeftRunning:
+        raise
+    except Exception as error:
+        explained = _explain(job, titles, error)
+        job.clean_up()
+        if explained is None:
+            raise
+        raise explained from None
+    if runner.is_dry:
+        job.clean_up()
 
 
-def _check_runner(runner: Runner, plans: Sequence[TaskPlan], folder: str, uses_tft: bool) -> None:
+def _check_runner(runner: Runner, folder: str, uses_tft: bool) -> None:
     if runner.name == "dask":
         raise SpecError(
             "Dask would run only part of this job's graph, and report success.\n"
@@ -85,17 +117,14 @@ def _check_runner(runner: Runner, plans: Sequence[TaskPlan], folder: str, uses_t
             f"tensorflow-transform cannot keep its working files in {folder}.\n"
             "Use a path on gs://, or run this command without --runner."
         )
-    for plan in plans:
-        paths = (file.path for files in plan.inputs.values() for file in files)
-        runner.check_reachable(paths, f"task {plan.task.name}")
 
 
 def _explain(job: Job, titles: Sequence[str], error: Exception) -> SeqmillError | None:
     """From a worker an exception arrives as text, so the messages are read from their files."""
     if isinstance(error, SpecError):
         return None
-    if failures := set(filter(None, map(job.failure_of, [*titles, *job.plans]))):
-        return JobError("\n\n".join(sorted(failures)))
+    if messages := {key: found for key in [*titles, *job.plans] if (found := job.failure_of(key))}:
+        return PassFailed(messages)
     if _BAD_VALUE_IN_TENSORFLOW in "".join(traceback.format_exception(error)):
         return JobError(f"{' or '.join(titles)}: the function {FAILED_ON_A_VALUE}")
     return None

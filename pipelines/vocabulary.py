@@ -1,15 +1,14 @@
 """Trains the vocabularies that a spec says to train."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from seqmill import storage
 from seqmill.api.loading import SpecLike, load_spec, select_tasks
 from seqmill.building.job import Job
 from seqmill.cache.layout import Layout
-from seqmill.errors import SpecError
-from seqmill.learning.analyses import needs_analysis, with_analysis
+from seqmill.learning.analyses import runnable_tasks
 from seqmill.learning.passes import plan_pass
 from seqmill.learning.training_requests import (
     TrainingRequest,
@@ -34,7 +33,7 @@ def train_vocabularies(
     force: bool = False,
     beam_args: Sequence[str] = (),
     cache: str | os.PathLike[str] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
 ) -> PassResult:
     """Trains those whose files are missing, in one pipeline, as `seqmill vocab` does.
 
@@ -46,15 +45,17 @@ def train_vocabularies(
     requests, kept = find_requests(spec, wanted, force=force)
     if requests:
         layout = None if cache is None else Layout(storage.absolute(cache))
-        tasks = [_runnable(task, layout, seed) for task in tasks_to_learn_from(spec, requests)]
-        run_training(runner, requests, tasks, seed)
+        run_training(
+            runner, requests, runnable_tasks(tasks_to_learn_from(spec, requests), layout, seed)
+        )
         refresh_all(wanted)
     return PassResult([request.path for request in requests], kept, runner.waits)
 
 
 def run_training(
-    runner: Runner, requests: Sequence[TrainingRequest], tasks: Sequence[Task], seed: int
+    runner: Runner, requests: Sequence[TrainingRequest], tasks: Iterable[tuple[Task, int]]
 ) -> None:
+    """Each task comes with its seed."""
     token_lists = [
         request for request in requests if isinstance(request.training, TokenListTraining)
     ]
@@ -69,11 +70,10 @@ def run_training(
 
     run_pass(
         runner,
-        list(map(plan_pass, tasks)),
+        [plan_pass(task, seed) for task, seed in tasks],
         learners,
         titles=[request.title for request in requests],
         folder=os.path.dirname(requests[0].path),
-        seed=seed,
         uses_tft=bool(token_lists),
     )
 
@@ -84,14 +84,3 @@ def _select(spec: Spec, only: Sequence[str]) -> list[Vocabulary]:
     named = [spec.vocabularies[name] for name in only if name in spec.vocabularies]
     others = [name for name in only if name not in spec.vocabularies]
     return [*named, *vocabularies_of(select_tasks(spec, others) if others else ())]
-
-
-def _runnable(task: Task, layout: Layout | None, seed: int) -> Task:
-    if layout:
-        return with_analysis(task, layout, seed)
-    if needs_analysis(task):
-        raise SpecError(
-            f"task {task.name} has a `tf_transform` step, whose analysis a cache keeps.\n"
-            "Run `seqmill analyze SPEC --cache DIR`, then give the same --cache here."
-        )
-    return task

@@ -8,6 +8,7 @@ import apache_beam as beam
 import pyarrow as pa
 
 from seqmill.building.counting import Tally, checked_total
+from seqmill.building.drop_list import check_drop_list
 from seqmill.building.unit_runner import UnitRunner, all_pieces, list_split, located_errors
 from seqmill.sources.base import Piece, Split
 from seqmill.spec.task import Task
@@ -23,6 +24,7 @@ class ReadTask(beam.PTransform):
 
     def __init__(self, task: Task, split: str = "train", *, seed: int = 0) -> None:
         super().__init__(f"ReadTask({task.name}, {split})")
+        check_drop_list(task, split)
         self._packed = pack_plans({task.name: (task, list_split(task, split))})
         self._seed = seed
 

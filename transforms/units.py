@@ -1,7 +1,10 @@
 """From a job's plan to its units of work."""
 
+from collections.abc import Callable
+
 import apache_beam as beam
 
+from seqmill.building.job import Job
 from seqmill.building.units import Unit, cut_units, list_file_groups, scan_unit
 from seqmill.transforms.spreading import ListOnWorkers, Spread
 from seqmill.transforms.steps import JobTransform, step
@@ -15,15 +18,35 @@ class CutUnits(JobTransform):
     """Starts a pipeline with the units of every task of a job, spread over the workers."""
 
     def expand(self, begin: beam.Pipeline) -> beam.PCollection:
+        return begin | ListTasks(self._job) | CutTasks(self._job)
+
+
+class ListTasks(JobTransform):
+    """Starts a pipeline with the names of a job's tasks."""
+
+    def expand(self, begin: beam.Pipeline) -> beam.PCollection:
         job = self._job
         fewest, most = _PARTITIONS
         partitions = min(max(job.input_bytes // _BYTES_PER_PARTITION, fewest), most)
+        return begin | ListOnWorkers(
+            lambda: list(job.plans), partitions if job.is_on_cluster else 1
+        )
+
+
+class CutTasks(JobTransform):
+    """From the names of tasks to the units of their splits, or of those that `is_wanted` takes."""
+
+    def __init__(self, job: Job, is_wanted: Callable[[str, str], bool] = lambda *_: True) -> None:
+        super().__init__(job)
+        self._is_wanted = is_wanted
+
+    def expand(self, tasks: beam.PCollection) -> beam.PCollection:
+        job, is_wanted = self._job, self._is_wanted
         return (
-            begin
-            | "ListTasks"
-            >> ListOnWorkers(lambda: list(job.plans), partitions if job.is_on_cluster else 1)
+            tasks
             | "SpreadTasks" >> Spread(str)
             | "ListFileGroups" >> step(job, list_file_groups)
+            | "Wanted" >> beam.Filter(lambda files: is_wanted(files.task, files.split))
             | "SpreadFileGroups" >> Spread(str)
             | "Cut" >> step(job, cut_units)
             | "SpreadCuts" >> Spread(_unit_key)

@@ -13,6 +13,7 @@ import numpy as np
 import xxhash
 
 from seqmill import storage
+from seqmill.building.drop_list import check_drop_list
 from seqmill.building.plan import plan_task
 from seqmill.building.staging import new_job, store_vocabularies
 from seqmill.building.units import Unit
@@ -23,7 +24,7 @@ from seqmill.columns.ledger import Ledger
 from seqmill.errors import DataError
 from seqmill.options import options
 from seqmill.sources.base import DataSource, Piece, Split
-from seqmill.spec.task import Feature, Task
+from seqmill.spec.task import TRAIN, Feature, Task
 from seqmill.transforms.caching import CacheUnits
 
 _PIECE_BYTES = 1 << 20
@@ -54,12 +55,13 @@ class WriteToCache(beam.PTransform):
     def expand(self, examples: Any) -> beam.PCollection:
         by_split = examples if isinstance(examples, Mapping) else {"train": examples}
         task = Task(source=_PCollectionSource(tuple(by_split)), **self._task_options)
+        check_drop_list(task, TRAIN)
         plan = plan_task(task, self._seed)
         for name, split in plan.splits.items():
             plan.splits[name] = dataclasses.replace(split, shuffled=True)
         own_files(self._layout, task.name)
         store_vocabularies(self._layout, [plan])
-        job = new_job(self._layout, [plan], seed=self._seed, spill=False)
+        job = new_job(self._layout, [plan], spill=False)
 
         pipeline = next(iter(by_split.values())).pipeline
         # Without a unit of its own, an empty split would go unnoticed.

@@ -74,6 +74,8 @@ from .sources import TfdsDataSource as TfdsDataSource
 from .sources import TFExampleDataSource as TFExampleDataSource
 from .sources import TsvDataSource as TsvDataSource
 from .sources import WholeFileDataSource as WholeFileDataSource
+from .spec.deduplication import Deduplicate as Deduplicate
+from .spec.deduplication import RemoveOverlap as RemoveOverlap
 from .spec.mixture import Mixture as Mixture
 from .spec.registry import MixtureRegistry as MixtureRegistry
 from .spec.registry import Spec as Spec

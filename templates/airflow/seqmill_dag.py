@@ -18,7 +18,7 @@ from airflow.sdk import DAG, Asset, ObjectStoragePath, Param, chain, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 # A vocabulary may learn from a task that has an analysed step.
-JOBS = ("analyze", "vocabulary", "build", "verify")
+JOBS = ("analyze", "vocabulary", "deduplicate", "build", "verify")
 
 _BAD_SPEC = 2  # seqmill's exit status when another try cannot help
 _JOB_ID = "dataflow_job_id"

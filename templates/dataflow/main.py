@@ -13,7 +13,7 @@ from seqmill import pipelines
 from seqmill.errors import SeqmillError, SpecError
 from seqmill.pipelines.runners import Runner
 
-JOBS = ("analyze", "vocabulary", "build", "verify")
+JOBS = ("analyze", "vocabulary", "deduplicate", "build", "verify")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -50,7 +50,11 @@ def _submit(args: argparse.Namespace, beam_args: Sequence[str]) -> bool:
     shared["force"] = args.force == "true"
     if args.job == "build":
         return bool(pipelines.build(args.spec, **shared).submitted)
-    full_pass = pipelines.analyze if args.job == "analyze" else pipelines.train_vocabularies
+    full_pass: Any = {
+        "analyze": pipelines.analyze,
+        "vocabulary": pipelines.train_vocabularies,
+        "deduplicate": pipelines.deduplicate,
+    }[args.job]
     return bool(full_pass(args.spec, **shared).made)
 
 

@@ -25,7 +25,7 @@ from tests.cloud.stand_ins import DataflowService
 pytestmark = pytest.mark.full
 
 BIN = Path(os.environ.get("AIRFLOW_VENV", REPOSITORY / ".venv-airflow")).absolute() / "bin"
-ORDER = ["wait_for_inputs", "analyze", "vocabulary", "build", "verify", "announce"]
+ORDER = ["wait_for_inputs", "analyze", "vocabulary", "deduplicate", "build", "verify", "announce"]
 
 
 def environment_for(home):

@@ -111,7 +111,7 @@ def test_a_vocabulary_is_trained_by_one_launch_and_used_by_the_next(gs, launch):
     }
     storage.write(f"{gs.root}/spec.yaml", yaml.safe_dump(spec).encode())
     storage.write(f"{gs.root}/lines.txt", numbered("cat"))
-    for job in ("analyze", "vocabulary", "build"):
+    for job in ("analyze", "vocabulary", "deduplicate", "build"):
         assert storage.exists(f"{gs.root}/own.model") == (job == "build")
         pipeline = launch(job=job, spec=f"{gs.root}/spec.yaml", cache=f"{gs.root}/cache")
         counters = run_staged.run(pipeline)

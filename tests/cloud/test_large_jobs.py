@@ -66,7 +66,7 @@ def huge_plan(tmp_path, *, files, size, **options):
 
 def test_no_worker_has_to_hold_or_cut_all_of_100_tb(tmp_path):
     plan = huge_plan(tmp_path, files=20_000, size=100 * TB)
-    job = new_job(Layout(str(tmp_path)), [plan], seed=0, spill=False)
+    job = new_job(Layout(str(tmp_path)), [plan], spill=False)
 
     assert (job.unit_bytes, job.rounds) == (128 << 20, 2)
     assert len(pickle.dumps(job)) < 1000
@@ -83,13 +83,11 @@ def test_no_worker_has_to_hold_or_cut_all_of_100_tb(tmp_path):
 def test_a_split_too_large_to_keep_its_order_is_refused_at_once(tmp_path):
     plan = huge_plan(tmp_path, files=10, size=11 * TB, shuffle=False)
     with pytest.raises(seqmill.SpecError, match="at most 10 TB"):
-        new_job(Layout(str(tmp_path)), [plan], seed=0, spill=False)
+        new_job(Layout(str(tmp_path)), [plan], spill=False)
 
 
 def test_workers_do_not_load_a_plan_that_was_replaced(tmp_path):
-    job = new_job(
-        Layout(str(tmp_path)), [huge_plan(tmp_path, files=1, size=1)], seed=0, spill=False
-    )
+    job = new_job(Layout(str(tmp_path)), [huge_plan(tmp_path, files=1, size=1)], spill=False)
     storage.write(f"{job.staging}/plan.pickle", pickle.dumps({}))
     with pytest.raises(seqmill.JobError, match="was changed during the build"):
         _ = job.plans

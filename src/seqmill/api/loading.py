@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from seqmill import storage
@@ -91,13 +91,13 @@ def select_tasks(spec: Spec, only: Sequence[str] = ()) -> list[Task]:
 
 
 def tasks_to_build(
-    spec: Spec, only: Sequence[str], layout: Layout, *, seed: int, force: bool
+    spec: Spec, only: Sequence[str], layout: Layout, *, seed_of: Callable[[str], int], force: bool
 ) -> tuple[list[Task], dict[str, str]]:
     """The selected tasks, and apart from them the message of each whose source failed to open."""
     tasks, failed = [], {}
     for name in _selected_names(spec, only):
         try:
-            tasks.append(spec.task_for_building(name, layout, seed, force))
+            tasks.append(spec.task_for_building(name, layout, seed_of(name), force))
         except SourceFailed as error:
             failed[name] = str(error)
     return tasks, failed

@@ -6,6 +6,7 @@ import weakref
 
 from seqmill import storage
 from seqmill.building.counting import checked_total
+from seqmill.building.drop_list import check_drop_list
 from seqmill.building.unit_runner import UnitRunner, all_pieces, list_split, located_errors
 from seqmill.cache.layout import Layout, shard_file_sizes
 from seqmill.cache.manifest import SplitInfo
@@ -33,6 +34,9 @@ def select_uncached(spec: Spec, name: str, split: str, *, counted: set[str]) -> 
         task.name: [list_split(task, each) for each in task.splits if each in {split, *counted}]
         for task in tasks
     }
+    for task in tasks:
+        for each in splits[task.name]:
+            check_drop_list(task, each.name)
     size = sum(file.size for listed in splits.values() for each in listed for file in each.files)
     if size > MOST_SOURCE_BYTES:
         raise SpecError(

@@ -33,7 +33,6 @@ class Job:
     id: str
     staging: str  # a folder of this job's own, which every worker can reach
     blocks: BlockStore
-    seed: int
     unit_bytes: int
     rounds: int = 1  # of the shuffle
     input_bytes: int = 0

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqmill import storage
+from seqmill.building.drop_list import without_drop_list
 from seqmill.building.shuffle import FAN_OUT
 from seqmill.building.unit_runner import list_split
 from seqmill.cache.manifest import FeatureInfo
@@ -14,7 +15,7 @@ from seqmill.errors import SpecError, naming
 from seqmill.hashing import digest_of
 from seqmill.sources.base import Split
 from seqmill.spec.definition import define, describe_features, survey
-from seqmill.spec.task import Task
+from seqmill.spec.task import TRAIN, Task
 from seqmill.user_code.survey import CodeSurvey
 
 SHARD_BYTES = 256 << 20
@@ -43,6 +44,7 @@ class TaskPlan:
     splits: dict[str, SplitPlan]
     opened: list[storage.File]
     code: CodeSurvey = dataclasses.field(default_factory=CodeSurvey)
+    seed: int = 0
 
     @property
     def size(self) -> int:
@@ -72,7 +74,9 @@ def plan_task(task: Task, seed: int) -> TaskPlan:
         for step in task.read_steps:
             step.check_features(features)
         splits = {name: plan_split(task, name) for name in task.splits}
-        return TaskPlan(task, define(task, seed), features, splits, list_opened(task), survey(task))
+        as_written = without_drop_list(task)
+        definition, code = define(as_written, seed), survey(as_written)
+        return TaskPlan(task, definition, features, splits, list_opened(task), code, seed)
 
 
 def list_opened(task: Task) -> list[storage.File]:
@@ -102,4 +106,4 @@ def plan_split(task: Task, name: str) -> SplitPlan:
     # Ids take about as much room as their text, so keeping the text doubles what is stored.
     stored = size * (2 if task.keep_text else 1)
     shards = task.shards.get(name) or min(math.ceil(stored / SHARD_BYTES) or 1, MOST_SHARDS)
-    return SplitPlan(split, size, shards, shuffled=task.shuffle and name == "train")
+    return SplitPlan(split, size, shards, shuffled=task.shuffle and name == TRAIN)

@@ -58,4 +58,4 @@ def _serialize(job: Job, runner: UnitRunner, pieces: Sequence[Piece]) -> Iterato
     for tokenized in runner.tokenized(pieces):
         job.check_running()
         records = encode_records(tokenized.columns, runner.task.fields)
-        yield Run(shuffle_keys(tokenized.batch, job.seed), records)
+        yield Run(shuffle_keys(tokenized.batch, runner.seed), records)

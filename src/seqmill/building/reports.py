@@ -9,6 +9,7 @@ import msgspec
 
 from seqmill import compiling
 from seqmill.building.counting import Tally, add_tallies, checked_total
+from seqmill.building.drop_list import drop_list_of
 from seqmill.building.failures import failing_split
 from seqmill.building.job import Job
 from seqmill.building.runs import SpilledRun
@@ -17,6 +18,7 @@ from seqmill.building.units import Unit
 from seqmill.cache.manifest import Counts, SkippedRecord
 from seqmill.hashing import salt_of
 from seqmill.sources.base import Piece
+from seqmill.spec.task import TRAIN
 
 MOST_REPORTS_AT_ONCE = 1000  # each holds histograms, of up to some tens of KB
 
@@ -52,7 +54,7 @@ def run_unit(
     if not (error := unit.error or job.failure_of(unit.task)):
         compiling.expect(job.input_bytes)
         plan = job.plans[unit.task]
-        runner = UnitRunner(plan.task, plan.splits[unit.split].split, job.seed)
+        runner = UnitRunner(plan.task, plan.splits[unit.split].split, plan.seed)
         with failing_split(job, unit.task, runner.split) as failure:
             yield from work(runner, unit.load_pieces())
             tally = runner.tally()
@@ -86,6 +88,8 @@ def report_split(job: Job, unit_reports: Iterable[UnitReport]) -> SplitReport:
     if not error:
         with failing_split(job, whole.task, split) as failure:
             _, skipped = checked_total(plan.task.source, split, [whole.tally])
+            if split.name == TRAIN and (drop_list := drop_list_of(plan.task)):
+                drop_list.check_counts(whole.tally.counts)
         error = failure.message
     runs = [run for _, run in whole.runs]
     return SplitReport(whole.task, whole.split, whole.tally.counts, skipped, runs, error)

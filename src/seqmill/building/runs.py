@@ -59,9 +59,11 @@ class Run:
             tied[:] = sorted(tied, key=lambda row: self.records[row].tobytes())
         return type(self)(keys, from_binary(as_binary(self.records).take(order)))
 
-    def spill(self, prefix: str) -> "SpilledRun":
+    def spill(self, prefix: str, *, durable: bool = False) -> "SpilledRun":
         """Writes the keys, then the offsets, then the records."""
-        file = SpillFile.write(prefix, [self.keys, self.records.offsets, self.records.values])
+        file = SpillFile.write(
+            prefix, [self.keys, self.records.offsets, self.records.values], durable=durable
+        )
         return SpilledRun(file, len(self), 0, len(self), self.size)
 
 

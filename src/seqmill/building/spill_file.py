@@ -22,7 +22,7 @@ class SpillFile(msgspec.Struct, frozen=True):
     salt: int  # of the checksums, so that no other file can pass for this one
 
     @classmethod
-    def write(cls, prefix: str, arrays: Sequence[np.ndarray]) -> Self:
+    def write(cls, prefix: str, arrays: Sequence[np.ndarray], *, durable: bool = False) -> Self:
         """Writes the arrays one after another, to a new file whose path starts with `prefix`.
 
         A runner may run a step twice, and users' code may give other records the second time. With
@@ -30,10 +30,14 @@ class SpillFile(msgspec.Struct, frozen=True):
         """
         salt, parts = uuid.uuid4().int % 2**62, [array.view(np.uint8).data for array in arrays]
         written = cls(f"{prefix}.{salt:x}.run", sum(map(len, parts)), salt)
-        with storage.create(written.path) as file:
+        with storage.create(written.path, durable=durable) as file:
             file.writelines(parts)
             file.write(written._checksums(parts, first_page=0))
         return written
+
+    @property
+    def size_on_disk(self) -> int:
+        return self.size + 8 * -(-self.size // _PAGE_BYTES)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """These bytes of the content."""

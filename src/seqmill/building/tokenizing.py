@@ -46,6 +46,10 @@ class Tokenizer:
         return {name: FeatureEncoder(name, each, self.written.tokens) for name, each in features}
 
     def tokenize(self, batch: Batch, ledger: Ledger) -> Tokenized:
+        return self._encoded(self.with_types(batch, ledger), ledger)
+
+    def with_types(self, batch: Batch, ledger: Ledger) -> Batch:
+        """The rows that have the columns which the task stores, with those as Arrow arrays."""
         task = self._task
         batch = with_paths(batch, columns_used(task))
         for encoder in self._encoders.values():
@@ -53,7 +57,7 @@ class Tokenizer:
             batch = ledger.require(batch, encoder.typed_columns(), nullable=nullable)
         types = dict.fromkeys(_label_columns(task), TEXT)
         types |= {name: task.fields[name].arrow_type for name in task.passthrough}
-        return self._encoded(ledger.require(batch, types), ledger)
+        return ledger.require(batch, types)
 
     def _encoded(self, batch: Batch, ledger: Ledger) -> Tokenized:
         if not batch:

@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 
 from seqmill.building.counting import Tally, count_batch, tally_ledger
+from seqmill.building.drop_list import DropListed, check_drop_list
 from seqmill.building.portions import preprocess_in_portions
 from seqmill.building.tokenizing import Tokenized, Tokenizer, columns_used
 from seqmill.cache.manifest import Counts
@@ -17,7 +18,7 @@ from seqmill.errors import DataError, RecordError, SeqmillError, unknown
 from seqmill.hashing import salt_of
 from seqmill.preprocessors import Preprocessor
 from seqmill.sources.base import Piece, Split
-from seqmill.spec.task import Task
+from seqmill.spec.task import TRAIN, Task
 
 _PIECE_BYTES = 8 << 20
 
@@ -26,13 +27,14 @@ class UnitRunner:
     """Runs a task on pieces of one split, and accounts for every record of them."""
 
     def __init__(self, task: Task, split: Split, seed: int) -> None:
-        self.task, self.split, self._seed = task, split, seed
+        self.task, self.split, self.seed = task, split, seed
         self.ledger = Ledger(skip_bad=task.source.on_bad_record == "skip")
         self.tokenizer = Tokenizer(task)
         self._made: list[Counts] = []
 
     def tokenized(self, pieces: Iterable[Piece]) -> Iterator[Tokenized]:
         """The examples as they are stored, in batches that are not empty."""
+        check_drop_list(self.task, self.split.name)
         for batch in self._preprocessed(pieces):
             if (tokenized := self.tokenizer.tokenize(batch, self.ledger)).batch:
                 self._made.append(count_batch(self.task, tokenized))
@@ -73,8 +75,8 @@ class UnitRunner:
         for position, step in enumerate(self.task.preprocessors):
             if position == self.tokenizer.written.first_step:
                 batch = self.tokenizer.written.mark(batch)
-            if batch:
-                salt = salt_of("preprocess", self._seed, self.split.name, position)
+            if batch and (self.split.name == TRAIN or not isinstance(step, DropListed)):
+                salt = salt_of("preprocess", self.seed, self.split.name, position)
                 batch = step.apply(batch, self.ledger, salt)
                 yield step, batch
 

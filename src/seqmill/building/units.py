@@ -118,6 +118,13 @@ def scan_unit(job: Job, unit: Unit) -> Iterator[Unit]:
     yield dataclasses.replace(unit, pieces=(), error=failure.message)
 
 
+def find_unit(job: Job, task: str, split: str, order: tuple[int, ...]) -> Unit:
+    """Cuts one of the job's units again."""
+    files = next(each for each in list_file_groups(job, task) if each[1:3] == (split, order[0]))
+    cut = next(each for each in cut_units(job, files) if each.order == order[:2] or each.error)
+    return next(each for each in scan_unit(job, cut) if each.order == order or each.error)
+
+
 def _send_data(job: Job, unit: Unit) -> Unit:
     """What a scan has unpacked is as bulky as records are, so it travels as they do."""
     (piece,) = unit.pieces

@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from seqmill.cache.dropped_examples import DROPPED_EXAMPLES, DroppedExample
 from seqmill.cache.manifest import TEXT_SUFFIX
+from seqmill.cache.shard_file import read_checked
 from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.random_access import StoredExamples
 from seqmill.vocabularies import VOCABULARY_TYPES, Vocabulary
@@ -39,6 +41,14 @@ class Sampler:
             return []
         examples: Iterable[dict[str, Any]] = StoredExamples(task, None, split)
         return [self._decoded(task, each) for each in itertools.islice(examples, self._count)]
+
+    def duplicates_of(self, task: CachedTask, split: str) -> list[DroppedExample]:
+        """Without their texts, unless samples were asked for."""
+        if not (entry := task.manifest.files.get(DROPPED_EXAMPLES)):
+            return []
+        content = read_checked(task.layout.task_file(task.name, DROPPED_EXAMPLES), entry.sha256)
+        found = msgspec.json.decode(content, type=list[DroppedExample])
+        return [e if self._count else e.without_text() for e in found if e.dropped.split == split]
 
     def _decoded(self, task: CachedTask, example: dict[str, Any]) -> Sample:
         features = task.manifest.features

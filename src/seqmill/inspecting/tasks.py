@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from seqmill.cache.dropped_examples import DroppedExample
 from seqmill.cache.manifest import SkippedRecord
 from seqmill.inspecting.lengths import FeatureSummary, summarize_feature
 from seqmill.inspecting.samples import Sample, Sampler
@@ -24,6 +25,7 @@ class SplitSummary(Struct, frozen=True):
     features: dict[str, FeatureSummary]
     groups: dict[str, int]  # the largest first
     first_skipped: list[SkippedRecord]
+    first_duplicates: list[DroppedExample]
     samples: list[Sample]
 
 
@@ -69,6 +71,7 @@ def _summarize_split(
         },
         groups=_largest_first(counts.groups),
         first_skipped=split.first_skipped,
+        first_duplicates=sampler.duplicates_of(task, name),
         samples=sampler.first_of(task, name),
     )
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -16,6 +16,7 @@ from seqmill.building.reports import UnitReport
 from seqmill.building.uses import gather_uses
 from seqmill.cache.layout import Layout
 from seqmill.cache.manifest import Inputs, RelativePath
+from seqmill.cache.seeds import seeds_for
 from seqmill.columns.batch import Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.errors import CacheError, SpecError, naming
@@ -96,6 +97,21 @@ def with_analysis(task: Task, layout: Layout, seed: int = 0) -> Task:
     return with_saved_analysis(task, layout)
 
 
+def runnable_tasks(
+    tasks: Iterable[Task], layout: Layout | None, seed: int | None
+) -> Iterator[tuple[Task, int]]:
+    """Each task with its analysis and its seed, for a command to which a cache is optional."""
+    seed_of = seeds_for(layout, seed) if layout else lambda _: seed or 0
+    for task in tasks:
+        if needs_analysis(task) and not layout:
+            raise SpecError(
+                f"task {task.name} has a `tf_transform` step, whose analysis a cache keeps.\n"
+                "Run `seqmill analyze SPEC --cache DIR`, then give the same --cache here."
+            )
+        own_seed = seed_of(task.name)
+        yield with_analysis(task, layout, own_seed) if layout else task, own_seed
+
+
 def with_saved_analysis(task: Task, layout: Layout) -> Task:
     """As `with_analysis`, for a caller that knows it to be up to date."""
     if not needs_analysis(task) or not (record := _read_record(layout, task.name)):
@@ -140,7 +156,9 @@ def _plan(task: Task, seed: int) -> TaskPlan:
         shortened = Task(task.name, task.source, {}, steps, passthrough=step.columns)
         definition = define(shortened, seed)
     # The split is the whole task's, whose features say which columns a record may lack.
-    return dataclasses.replace(plan_pass(shortened, definition), splits=plan_pass(task).splits)
+    return dataclasses.replace(
+        plan_pass(shortened, seed, definition), splits=plan_pass(task, seed).splits
+    )
 
 
 def _path(layout: Layout, task: str, *names: str) -> str:

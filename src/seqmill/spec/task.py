@@ -17,6 +17,7 @@ from seqmill.options import NOT_IN_DEFINITION, OneOrMore, options
 from seqmill.preprocessors import Preprocessor, as_preprocessor
 from seqmill.records.field import IDS, Field
 from seqmill.sources import DataSource
+from seqmill.spec.deduplication import DeduplicateOption, RemoveOverlapOption
 from seqmill.spec.feature import Feature
 from seqmill.spec.readable import Readable
 from seqmill.spec.scoring import ScoringFunction
@@ -25,6 +26,7 @@ from seqmill.token_preprocessors.prefix_token import PrefixToken
 
 __all__ = ["Feature", "Task"]
 
+TRAIN = "train"
 MAX_SHARDS = 10_000_000
 
 
@@ -43,6 +45,8 @@ class Task(Readable):
     ] = dataclasses.field(default=(), metadata=NOT_IN_DEFINITION)
     passthrough: dict[str, str] = dataclasses.field(default_factory=dict)  # column to type
     count_by: OneOrMore[str] = ()
+    deduplicate: DeduplicateOption = None
+    remove_overlap: RemoveOverlapOption = None
     keep_text: bool = True
     shuffle: bool = True
     shards: dict[str, Annotated[int, pydantic.Field(gt=0, le=MAX_SHARDS)]] = dataclasses.field(
@@ -70,8 +74,17 @@ class Task(Readable):
                 )
             if feature.mask_kind and name not in self.stored_features:
                 raise SpecError(f"{name!r} is made at read time, so it cannot have a loss mask.")
+        if self.removes_duplicates and TRAIN not in self.splits:
+            raise SpecError("`deduplicate` and `remove_overlap` drop from train, which it lacks.")
+        for name in self.deduplicate.features if self.deduplicate else ():
+            if name not in self.stored_features:
+                raise unknown("feature in `deduplicate`:", name, self.stored_features)
         if not self.fields:
             raise SpecError("nothing would be stored. List a feature under `output_features`.")
+
+    @property
+    def removes_duplicates(self) -> bool:
+        return bool(self.deduplicate or self.remove_overlap)
 
     @property
     def splits(self) -> tuple[str, ...]:

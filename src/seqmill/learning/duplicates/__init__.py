@@ -1,0 +1,1 @@
+"""Finds the training examples that repeat others, or that overlap with evaluation data."""
