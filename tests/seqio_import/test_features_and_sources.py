@@ -1,11 +1,13 @@
 """What seqio's cache can hold beyond vectors, and sources that cannot travel."""
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import seqmill
 from seqmill import pipelines
 from seqmill.errors import CacheError, SpecError
+from seqmill.exporting.parquet import export_parquet
 from tests.seqio_import.test_against_seqio import LENGTHS, bag, contents, run_cache_job
 
 pytestmark = pytest.mark.full
@@ -63,6 +65,16 @@ def test_features_of_rank_2_come_back_from_both_readers(later, write_module, bui
     opened = seqmill.open_cache(cache, None if later == "[]" else module)
     assert matrices(opened.get_dataset("task", lengths)) == expected
     assert pipelines.build(module, cache).up_to_date == ["task"]
+    if later == "[]":  # an export has the stored values
+        rows = exported(opened, "train", cache)
+        assert sorted([row["grid"], row["words"]] for row in rows) == matrices(
+            task.get_dataset(None)
+        )
+
+
+def exported(cache, split, folder):
+    (path,) = export_parquet(cache.catalog.task("task"), [split], f"{folder}.parquet")
+    return pq.read_table(path).to_pylist()
 
 
 def test_a_feature_of_one_split_is_seen_in_that_split_only(write_module, build, load_in_seqio):
@@ -75,6 +87,7 @@ def test_a_feature_of_one_split_is_seen_in_that_split_only(write_module, build, 
             task.get_dataset(None, split, use_cached=True, shuffle=False).as_numpy_iterator(),
             opened.get_dataset("task", None, split, shuffle=False),
             opened.random_access("task", None, split),
+            exported(opened, split, cache),
         ):
             assert [each.get("idx") for each in examples] == expected
 

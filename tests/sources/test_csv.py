@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seqmill import Task
 from seqmill.errors import DataError
 from seqmill.sources import CsvDataSource
 
@@ -142,3 +143,21 @@ def test_a_missing_escape_is_named(read, write, value):
 def test_a_quoted_field_may_follow_the_bom_of_a_joined_file(read, write):
     source = CsvDataSource(write("a.csv", '\ufeff"a,1",2\n\ufeff"b,\n1",¿"\n'), ["x", "y"])
     assert read(source).rows == [{"x": "a,1", "y": "2"}, {"x": "b,\n1", "y": '¿"'}]
+
+
+def test_a_space_before_an_opening_quote_is_a_bad_record(read, write):
+    splits = write("a.csv", 'a, b\n1, "x"\n"2, ""y""", z\n')
+    with pytest.raises(DataError, match="line 2: a space stands before a field's opening quote"):
+        read(CsvDataSource(splits))
+    assert read(CsvDataSource(splits, on_bad_record="skip")).rows == [{"a": '2, "y"', "b": " z"}]
+
+
+def test_numbers_may_have_spaces_around_them(write):
+    source = CsvDataSource(write("a.csv", "n, x, ok\n1 , 2.5, true\n"))
+    task = Task("t", source, {}, passthrough={"n": "int64", "x": "float32", "ok": "bool"})
+    assert list(task.get_dataset(shuffle=False)) == [{"n": 1, "x": 2.5, "ok": True}]
+
+
+def test_a_delimiter_at_the_end_of_each_line_is_named(read, write):
+    with pytest.raises(DataError, match="If every line ends with a comma"):
+        read(CsvDataSource(write("a.csv", "1,2,\n"), ["a", "b"]))

@@ -41,3 +41,10 @@ def test_files_on_an_object_store_keep_their_order(read, monkeypatch):
     texts = [f"{number:02}" for number in range(40)]
     store.pipe({f"/books/{text}.txt": text.encode() for text in texts})
     assert read(WholeFileDataSource({"train": "memory://books/*"})).column("text") == texts
+
+
+def test_a_document_with_only_carriage_returns_gets_line_feeds(read, write):
+    write("a.txt", "one\rtwo\r")
+    write("b.txt", "one\rtwo\r\n")
+    source = WholeFileDataSource({"train": "*.txt"})
+    assert read(source).column("text") == ["one\ntwo\n", "one\rtwo\n"]

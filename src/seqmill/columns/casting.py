@@ -77,6 +77,8 @@ def _cast(array: pa.Array, target: pa.DataType) -> pa.Array:
         lengths = pc.list_value_length(array).fill_null(0).cast(pa.int64())
         offsets = pa.concat_arrays([pa.array([0]), pc.cumulative_sum(lengths)])
         return pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
+    if kind != "text" and kind_of(array.type) == "text":
+        array = pc.utf8_trim_whitespace(array.cast(TEXT))  # as in a table typed as `1, 2`
     if kind == "a float":
         wide = array.cast(pa.float64(), safe=False)
         narrow = wide.cast(target)

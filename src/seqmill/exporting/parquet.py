@@ -13,10 +13,12 @@ from seqmill import storage
 from seqmill.cache.manifest import Manifest
 from seqmill.cache.shard_file import ShardFile
 from seqmill.columns.examples import Examples
+from seqmill.columns.shapes import with_inner_lists
 from seqmill.exporting.destination import Writer, write_files
 from seqmill.exporting.stored_examples import absent, examples_in
 from seqmill.ragged import Ragged
 from seqmill.reading.cached_task import CachedTask
+from seqmill.records.field import row_lengths_name
 
 SUFFIX = ".parquet"
 
@@ -29,7 +31,7 @@ def export_parquet(task: CachedTask, splits: Sequence[str], out: str) -> list[st
     write = functools.partial(_write, task.manifest)
     if out.endswith(SUFFIX):
         (split,), (folder, _, name) = splits, out.rpartition("/")
-        write_files(folder or "/", {name: functools.partial(write, task.shards(split))})
+        write_files(folder or "/", {name: functools.partial(write, split, task.shards(split))})
         return [out]
 
     # Outside `data/`, `datasets` goes by keywords, and would put `train_eval` into `train`.
@@ -39,7 +41,7 @@ def export_parquet(task: CachedTask, splits: Sequence[str], out: str) -> list[st
         shards = task.shards(split)
         for number, shard in enumerate(shards):
             name = f"{subfolder}{split}-{number:05}-of-{len(shards):05}{SUFFIX}"
-            writers[name] = functools.partial(write, [shard])
+            writers[name] = functools.partial(write, split, [shard])
 
     def is_outdated(name: str) -> bool:
         found = _SHARD_NAME.fullmatch(name)
@@ -49,11 +51,11 @@ def export_parquet(task: CachedTask, splits: Sequence[str], out: str) -> list[st
     return [storage.join(out, name) for name in writers]
 
 
-def _write(manifest: Manifest, shards: Sequence[ShardFile], file: BinaryIO) -> None:
+def _write(manifest: Manifest, split: str, shards: Sequence[ShardFile], file: BinaryIO) -> None:
     from pyarrow.parquet import ParquetWriter
 
     tables = (
-        pa.table({name: _array(examples, name, manifest) for name in manifest.fields})
+        _table(examples, manifest, split)
         for shard in shards
         for examples in examples_in(shard, manifest, manifest.fields)
     )
@@ -63,10 +65,24 @@ def _write(manifest: Manifest, shards: Sequence[ShardFile], file: BinaryIO) -> N
             writer.write_table(table)
 
 
+def _table(examples: Examples, manifest: Manifest, split: str) -> pa.Table:
+    """A field that only other splits have is all null, so that all splits have one schema."""
+    columns = {}
+    for name, field in manifest.fields.items():
+        if field.splits != ():  # which marks the row lengths of a ragged field
+            array = _array(examples, name, manifest)
+            columns[name] = array if field.is_in(split) else pa.nulls(len(array), array.type)
+    return pa.table(columns)
+
+
 def _array(examples: Examples, name: str, manifest: Manifest) -> pa.Array:
     column, dtype = examples[name], manifest.fields[name].dtype
     item_type = pa.type_for_alias("binary" if dtype == "bytes" else dtype)
     if not isinstance(column, Ragged):
         return pa.array(column, item_type)
-    offsets, items = column.offsets.astype(np.int32), pa.array(column.values, item_type)
-    return pa.ListArray.from_arrays(offsets, items, mask=pa.array(absent(examples, name)))
+    items, offsets = pa.array(column.values, item_type), column.offsets
+    inner = manifest.fields[name].inner or ()
+    lengths = [_array(examples, row_lengths_name(name), manifest)] if None in inner else []
+    items, offsets = with_inner_lists(items, offsets, list(filter(None, inner)), lengths)
+    mask = pa.array(absent(examples, name))
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), items, mask=mask)

@@ -84,7 +84,11 @@ class CsvDataSource(TableDataSource):
             if self.delimiter not in text:
                 problem += delimiter_hint(text, self.delimiter, len(header))
             ledger.reject(*place, "bad quoting", problem, QUOTING_REMEDY.removesuffix("."))
-        well_quoted = np.delete(np.arange(len(lines)), misquoted)
+        spaced = np.setdiff1d(self._spaced(lines), misquoted)
+        for offset in lines.offsets[spaced]:
+            problem = "a space stands before a field's opening quote, which makes the quotes text."
+            ledger.reject(lines.excerpt.file, offset, "bad quoting", problem, "Remove the space")
+        well_quoted = np.delete(np.arange(len(lines)), np.append(misquoted, spaced))
         return super().parse(lines[well_quoted], header, columns, ledger)
 
     def wrong_count(self, header: Header, found: int, line: Spans) -> str:
@@ -92,10 +96,16 @@ class CsvDataSource(TableDataSource):
         may_be_spark = not self.escape and b'\\"' in line.to_bytes()[0]
         return f"{problem.removesuffix('.')}. {ESCAPE_HINT}" if may_be_spark else problem
 
+    def _spaced(self, lines: Spans) -> np.ndarray:
+        """The rows in which a delimiter is followed by a space and a quote, as people type them."""
+        if f'{self.delimiter} "'.encode() not in lines.excerpt.data:
+            return np.empty(0, np.int64)
+        cuts, data = self.delimiters_in(lines.excerpt), np.frombuffer(lines.excerpt.data, np.uint8)
+        following = data.take(cuts[:, None] + [1, 2], mode="clip")
+        return lines.holding(cuts[(following == list(b' "')).all(axis=1)])
+
     def _misquoted(self, lines: Spans) -> np.ndarray:
         """The rows in which a closing quote is followed by neither a delimiter nor the end."""
         closings = self._quotes(lines.excerpt).closings()
         following = np.frombuffer(lines.excerpt.data, np.uint8).take(closings, mode="clip")
-        closings = closings[following != ord(self.delimiter)]
-        before_end = np.searchsorted(closings, lines.ends)
-        return np.flatnonzero(before_end > np.searchsorted(closings, lines.starts))
+        return lines.holding(closings[following != ord(self.delimiter)])

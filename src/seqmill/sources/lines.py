@@ -82,6 +82,11 @@ class Spans:
     def to_bytes(self) -> list[bytes]:
         return self.text().view(pa.large_binary()).to_pylist()
 
+    def holding(self, positions: np.ndarray) -> np.ndarray:
+        """The numbers of the spans in which any of these sorted positions lies."""
+        before_end = np.searchsorted(positions, self.ends)
+        return np.flatnonzero(before_end > np.searchsorted(positions, self.starts))
+
     def start_with(self, characters: str) -> np.ndarray:
         table = np.zeros(256, bool)
         table[list(characters.encode())] = True

@@ -88,7 +88,8 @@ class PreparedDataSource(DivisibleDataSource):
 
     def parts(self, split: str) -> tuple[list[Part], list[File]]:
         """What a given split takes from each shard, and the files that describe those shards."""
-        parts, metadata = [], {}
+        parts: list[Part] = []
+        metadata: dict[File, None] = {}
         with naming(f"split {split}"):
             for each in self._slices(split):
                 stored = self.stored_split(each.split)

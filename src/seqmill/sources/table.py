@@ -239,6 +239,8 @@ class TableDataSource(LineDataSource):
             hint := delimiter_hint(line.text()[0].as_py(), self.delimiter, len(header))
         ):
             return f"{problem}.{hint}"
+        if found == len(header) + 1 and line.to_bytes()[0].endswith(self.delimiter.encode()):
+            return f"{problem}. If every line ends with a {kind}, name that empty column too."
         if found == 1 and line.offsets[0] == 0:
             return f"{problem}. If this line is a title, set `skip_header_lines`."
         return problem

@@ -5,10 +5,10 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from seqmill.columns.batch import Column
+from seqmill.columns.shapes import with_inner_lists
 from seqmill.ragged import offsets_of
 from seqmill.sources.example_features import ExampleFeature
 
@@ -61,18 +61,9 @@ class Leaf:
         items = items.cast(_STORED_AS_INT64.get(str(self.dtype), items.type), safe=False)
         if not is_list:
             return items
-        offsets = _offsets(values)
-        for size in reversed(self.inner_shape):
-            items = pa.LargeListArray.from_arrays(np.arange(0, len(items) + 1, size), items)
-            offsets = offsets // size
-        for level in reversed(lengths):
-            items = pa.LargeListArray.from_arrays(offsets_of(level.flatten().to_numpy()), items)
-            offsets = _offsets(level)
+        offsets = offsets_of(values.value_lengths().to_numpy())
+        items, offsets = with_inner_lists(items, offsets, self.inner_shape, lengths)
         return pa.LargeListArray.from_arrays(offsets, items)
-
-
-def _offsets(lists: pa.Array) -> np.ndarray:
-    return offsets_of(lists.value_lengths().to_numpy())
 
 
 def leaves_of(feature: Any, path: tuple[str, ...] = (), sequences: int = 0) -> Iterator[Leaf]:

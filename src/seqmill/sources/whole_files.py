@@ -63,7 +63,9 @@ class WholeFileDataSource(TextFiles, FileDataSource):
         except OtherFormat as error:
             return error  # here a file is one record, so it can be skipped like any bad one
         document = bytes(content).removeprefix(BOM_UTF8)
-        return document.replace(b"\r\n", b"\n") if b"\r" in document else document
+        if b"\r" not in document:
+            return document
+        return document.replace(b"\r\n" if b"\n" in document else b"\r", b"\n")
 
     def _batch(
         self, split: Split, documents: dict[int, bytes | OtherFormat], ledger: Ledger

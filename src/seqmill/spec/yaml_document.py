@@ -83,6 +83,7 @@ def _check_extent(content: bytes, path: str) -> None:
         elif len(unclosed) - 1 + extent.levels > MOST_LEVELS:
             problem = f"values are nested over {MOST_LEVELS} deep, which is the limit. Nest less."
         if problem:
+            assert event.start_mark
             raise SpecError(f"{path} line {event.start_mark.line + 1}: {problem}")
 
 
@@ -93,7 +94,7 @@ def parse_yaml(content: bytes, path: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise SpecError(
-            f"{path}{line}: {error.problem}\nFix the YAML. "
+            f"{path}{line}: {error.problem}\nFix the YAML. Indent with spaces, not tabs. "
             "Text that starts with * or {, or that holds a colon, needs quotes."
         ) from None
     except ValueError as error:
