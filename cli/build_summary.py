@@ -8,6 +8,7 @@ from seqmill.cache.earlier_builds import list_builds
 from seqmill.cache.layout import Layout
 from seqmill.cache.manifest import Manifest
 from seqmill.cli.terminal import print_table, say
+from seqmill.inspecting.left_out import without_train
 from seqmill.inspecting.wording import file_size
 
 HIGH_UNKNOWN_SHARE = 0.01
@@ -21,9 +22,9 @@ def print_summary(cache: str, result: pipelines.BuildResult, seconds: float) -> 
         header = ["task", "split", "read", "dropped", "examples", "tokens", "shards", "MB"]
         print_table(header, (row for each in manifests for row in _rows(each)), text=(0, 1))
         say()
-    for manifest in manifests:
-        for note in _notes(manifest):
-            say(f"note: {note}", style="yellow")
+    notes = [note for manifest in manifests for note in _notes(manifest)]
+    for note in [*notes, *without_train(layout, [*result.built, *result.up_to_date])]:
+        say(f"note: {note}", style="yellow")
     say(
         f"{len(result.built)} built, {len(result.up_to_date)} up to date, "
         f"{len(result.failed)} failed, in {seconds:.1f} s"

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import re
@@ -53,3 +54,28 @@ def test_progress_is_a_bar_on_a_terminal(monkeypatch):
     os.close(screen)
     assert "━" in shown
     assert "10.0 MB/s, 30 s left" in shown
+
+
+def test_a_task_that_gets_no_share_of_train_is_named(cli, tmp_path):
+    (tmp_path / "a.txt").write_text("a\n")
+    splits = {"good": "train", "slip": "training", "quiz": "test", "exam": "test"}
+    tasks = {
+        name: {
+            "source": {"type": "text", "splits": {split: "a.txt"}},
+            "output_features": {"text": "main"},
+        }
+        for name, split in splits.items()
+    }
+    mixtures = {"all": ["good", "quiz"], "outer": ["all"], "scores": ["quiz", "exam"]}
+    spec = {
+        "vocabularies": {"main": {"type": "bytes"}},
+        "tasks": tasks,
+        "mixtures": {name: {"tasks": each, "default_rate": 1} for name, each in mixtures.items()},
+    }
+    (tmp_path / "spec.yaml").write_text(json.dumps(spec))
+    for _ in range(2):
+        output = cli("build", tmp_path / "spec.yaml", "--cache", tmp_path / "cache").stdout
+        assert {line for line in output.splitlines() if "no share" in line} == {
+            "note: task slip gets no share of train: it has training. Rename training to train.",
+            "note: task quiz gets no share of train in all, outer: it has test.",
+        }

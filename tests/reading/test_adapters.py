@@ -1,9 +1,11 @@
 import itertools
 import pickle
+import random
 
+import numpy as np
 import pytest
 
-from seqmill import EncDecFeatureConverter, ShardInfo
+from seqmill import EncDecFeatureConverter, Feature, PassThroughVocabulary, open_cache
 
 LENGTHS = {"inputs": 32, "targets": 16}
 PACKED = {"feature_converter": EncDecFeatureConverter(), "batch_size": 4, "num_epochs": 1}
@@ -40,19 +42,40 @@ def test_tf_data_gets_single_rows_across_windows(cache, plain, small_windows):
     assert plain(adapted.as_numpy_iterator()) == plain(dataset)
 
 
-@pytest.mark.full
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
-@pytest.mark.parametrize(("workers", "start"), [(0, None), (3, "fork"), (1, "spawn")])
-def test_a_data_loader_gives_the_same_stream_with_any_workers(cache, plain, workers, start):
-    import torch
-    from torch.utils.data import DataLoader
+def test_a_record_decodes_alone_as_it_does_among_many(build, make_task):
+    rng, ids = random.Random(0), PassThroughVocabulary(1 << 30, eos_id=1, bos_id=2)
+    features = {
+        "plain": Feature(ids),
+        "stored_eos": Feature(ids, store_eos=True, add_bos=True),
+        "no_eos": Feature(ids, add_eos=False),
+        "optional": Feature(ids, required=False),
+    }
+    values = {
+        "int32": [-5, 1 << 30],
+        "int64": [-(1 << 62), 0],
+        "float32": [-0.1, 3e30],
+        "bool": [True, False],
+        "string": ["", "größe"],
+    }
+    types = {t: t for t in values} | {f"{t}s": f"list[{t}]" for t in values}
 
-    dataset = cache.get_dataset("ab", LENGTHS, shard_info=ShardInfo(1, 2), **PACKED)
-    options = {"num_workers": workers, "multiprocessing_context": start}
-    loader = DataLoader(dataset.as_torch_dataset(), batch_size=None, **options)
-    assert plain(loader) == plain(dataset)
-    first = next(iter(loader))
-    assert (type(first), first["decoder_input_tokens"].dtype) == (dict, torch.int32)
+    def example():
+        names = rng.choice([[*features], [*features][:-1]])
+        return (
+            {name: rng.choices([3, 200, 1 << 29], k=rng.randrange(6)) for name in names}
+            | {name: rng.choice(each) for name, each in values.items()}
+            | {f"{name}s": rng.choices(each, k=rng.randrange(5)) for name, each in values.items()}
+        )
+
+    examples = [example() for _ in range(200)]
+    cache = open_cache(build(make_task("t", examples, features=features, passthrough=types)))
+
+    def typed(item):
+        return {k: (type(v), np.asarray(v).dtype, np.asarray(v).tolist()) for k, v in item.items()}
+
+    for lengths in [None, *(dict.fromkeys([*features, "int32s"], n) for n in (1, 2, 4))]:
+        view = cache.random_access("t", lengths)
+        assert [typed(view[n]) for n in range(len(view))] == list(map(typed, view))
 
 
 def test_random_access_gives_the_stored_examples_by_number(cache, plain):

@@ -90,8 +90,12 @@ class Dataset(Iterable[Item]):
 
         return to_tf_dataset(self, self._plan)
 
-    def as_torch_dataset(self) -> Any:
-        """An `IterableDataset` that gives the same stream with any number of workers."""
-        from seqmill.reading.torch_adapter import TorchDataset
+    def as_torch_dataset(self, *, distributed: Any = False) -> Any:
+        """An `IterableDataset` that gives the same stream with any number of workers.
 
-        return TorchDataset(self)
+        With `distributed`, which is True or a process group, it reads this rank's part.
+        """
+        from seqmill.reading.torch_adapter import TorchDataset, for_this_rank
+
+        group = None if distributed is True else distributed
+        return TorchDataset(self if distributed is False else for_this_rank(self, group))

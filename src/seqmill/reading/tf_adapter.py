@@ -40,26 +40,37 @@ def _spec(like: np.ndarray) -> tf.TensorSpec:
 
 
 def _as_arrays(rows: Examples) -> Item:
-    """A column of lists becomes its values, and the start and length of each list."""
+    """A column of lists becomes its values and the length of each list."""
     return {
-        name: (each.values, np.column_stack([each.offsets[:-1], each.lengths]))
-        if isinstance(each, Ragged)
-        else each
+        name: (each.values, each.lengths) if isinstance(each, Ragged) else each
         for name, each in rows.columns.items()
     }
 
 
 @tf.autograph.experimental.do_not_convert
-def _rows_of(window: dict[str, Any]) -> tf.data.Dataset:
-    lists = {name: each for name, each in window.items() if isinstance(each, tuple)}
-    spans = {name: each[1] for name, each in lists.items()}
+def _rows_of(chunk: dict[str, Any]) -> tf.data.Dataset:
+    """Runs no function for each row, which would take five times as long as all the rest."""
+    columns = {
+        name: _lists_of(*each)
+        if isinstance(each, tuple)
+        else tf.data.Dataset.from_tensor_slices(each)
+        for name, each in chunk.items()
+    }
 
+    # tf.data sees that this only picks among its arguments, and does not call it.
     @tf.autograph.experimental.do_not_convert
-    def with_lists(row: dict[str, Any]) -> dict[str, Any]:
-        return row | {
-            name: tf.slice(values, row[name][:1], row[name][1:])
-            for name, (values, _) in lists.items()
-        }
+    def values(row: dict[str, Any]) -> dict[str, Any]:
+        return {name: each[1] if isinstance(each, tuple) else each for name, each in row.items()}
 
-    rows = tf.data.Dataset.from_tensor_slices(window | spans)
-    return rows.map(with_lists) if lists else rows
+    return tf.data.Dataset.zip(columns).map(values)
+
+
+def _lists_of(values: tf.Tensor, lengths: tf.Tensor) -> tf.data.Dataset:
+    """The indices, values and shape of each row, as the slices of a sparse tensor."""
+    lists = tf.RaggedTensor.from_row_lengths(values, lengths, validate=False).to_sparse()
+    slices = tf.raw_ops.SparseTensorSliceDataset(
+        indices=lists.indices, values=lists.values, dense_shape=lists.dense_shape
+    )
+    indices, shape = tf.TensorSpec([None, 1], tf.int64), tf.TensorSpec([1], tf.int64)
+    structure = indices, tf.TensorSpec([None], values.dtype), shape
+    return tf.data.experimental.from_variant(slices, structure)
