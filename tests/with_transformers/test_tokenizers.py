@@ -1,15 +1,18 @@
 import functools
 import json
 import os
+import random
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 import tokenizers
 from transformers import AutoTokenizer
 
 import seqmill
 from seqmill import pipelines
+from seqmill.vocabularies.byte_level_words import SPLIT_PATTERNS
 from tests.small_models import (
     CHATS,
     TEMPLATES,
@@ -52,7 +55,7 @@ def test_ids_and_special_tokens_are_the_models(tmp_path, name):
     assert stored == [
         ids if ids[-1] == eos_id else [*ids, eos_id] for ids in theirs(TEXTS).input_ids
     ]
-    assert not set(web[1:-1]) & set(ours.special_tokens.values())
+    assert not set(web[1:-1]) & set(ours.tokens_found_in_text.values())
     if "t5" not in name:  # whose unigram model finds the tokens even when it is told not to
         as_text = theirs(WEB, add_special_tokens=False, split_special_tokens=True).input_ids
         assert web[ours.adds_bos : -1] == as_text
@@ -93,6 +96,37 @@ def test_a_models_own_template_without_marks_gets_the_mask_that_marks_would_give
     options = {"chat_template": marked, "return_assistant_tokens_mask": True}
     expected = theirs.apply_chat_template(CHATS[:3], **options)["assistant_masks"]
     assert ids.loss_mask.to_lists() == expected
+
+
+@pytest.mark.parametrize("kind", [SMOL, "FacebookAI/roberta-base", *SPLIT_PATTERNS])
+def test_encoding_word_by_word_changes_no_id(tmp_path, kind):
+    is_pattern = kind in SPLIT_PATTERNS
+    theirs = tokenizers.Tokenizer.from_pretrained(SMOL if is_pattern else kind)
+    if is_pattern:
+        steps = tokenizers.pre_tokenizers
+        split = steps.Split(tokenizers.Regex(kind), "isolated")
+        bytes_ = steps.ByteLevel(add_prefix_space=False, use_regex=False)
+        theirs.pre_tokenizer = steps.Sequence([split, bytes_])
+        theirs.normalizer = tokenizers.normalizers.NFC()
+    theirs.save(str(tmp_path / "own.json"))
+    parts = [
+        *" " * 6,
+        *"\n\t\r\xa0\u3000\u0301é語.,'(",
+        "'s",
+        "the",
+        "A",
+        "1",
+        "2024",
+        "<mask>",
+        "<|im_end|>",
+    ]
+    rng = random.Random(0)
+    rows = ["".join(rng.choices(parts, k=rng.randrange(30))) for _ in range(3000)]
+
+    ours = seqmill.HuggingFaceVocabulary(tmp_path / "own.json")
+    expected = [each.ids for each in theirs.encode_batch(rows, add_special_tokens=False)]
+    assert ours.encode_batch(pa.array(rows)).to_lists() == expected
+    assert any(ours._model._word_encoders.values())
 
 
 def test_the_two_releases_of_tokenizers_build_the_same_cache(tmp_path):

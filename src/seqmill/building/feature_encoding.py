@@ -72,7 +72,7 @@ class FeatureEncoder:
         """None if special tokens need no thought, because the vocabulary finds none in text."""
         meaning, vocabulary = self.feature.special_tokens, self._vocabulary
         may_have_marks = self._written and vocabulary.input_type == TEXT
-        if vocabulary.special_tokens or meaning == "ids" or may_have_marks:
+        if vocabulary.tokens_found_in_text or meaning == "ids" or may_have_marks:
             return TextEncoder(vocabulary, meaning, self._written)
         return None
 

@@ -23,7 +23,7 @@ class WrittenTokens:
     @classmethod
     def of(cls, task: Task) -> Self:
         features = task.stored_features.values()
-        special = {token for each in features for token in each.vocabulary.special_tokens}
+        special = {token for each in features for token in each.vocabulary.tokens_found_in_text}
         by_step = [
             {token for text in _options(step) for token in special if token in text}
             for step in task.preprocessors

@@ -90,7 +90,7 @@ class Vocabulary(abc.ABC):
         return False
 
     @property
-    def special_tokens(self) -> Mapping[str, int]:
+    def tokens_found_in_text(self) -> Mapping[str, int]:
         """The special tokens that `encode_batch` gives their ids wherever a text spells them."""
         return {}
 
@@ -115,7 +115,7 @@ class Vocabulary(abc.ABC):
         return tuple(itertools.takewhile(lambda id_: id_ is not None, ids))  # type: ignore[arg-type]
 
     def encode_tagged(self, texts: list[str]) -> Ragged:
-        """Like `encode_batch`, but each of `special_tokens` is text unless it follows `ID_TAG`."""
+        """Like `encode_batch`, but a special token is text unless it follows `ID_TAG`."""
         raise NotImplementedError
 
     @abc.abstractmethod

@@ -122,7 +122,7 @@ class HuggingFaceVocabulary(FileVocabulary):
         return is_added and self.bos_id is not None
 
     @functools.cached_property
-    def special_tokens(self) -> Mapping[str, int]:
+    def tokens_found_in_text(self) -> Mapping[str, int]:
         with_role = {self.eos_id, self.bos_id, self.pad_id}
         ids = self._model.ids
         # The unknown token is left out, since text that does not spell it can give its id.
@@ -178,7 +178,7 @@ class HuggingFaceVocabulary(FileVocabulary):
         return self._model.encode(texts.to_pylist())
 
     def encode_tagged(self, texts: list[str]) -> Ragged:
-        return self._model.encode_tagged(texts, tuple(self.special_tokens))
+        return self._model.encode_tagged(texts, tuple(self.tokens_found_in_text))
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._model.tokenizer.decode(self._text_ids(ids), skip_special_tokens=False)

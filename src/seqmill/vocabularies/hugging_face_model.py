@@ -11,6 +11,7 @@ import numpy as np
 from seqmill.ragged import Ragged
 from seqmill.vocabularies import tokenizers_library as library
 from seqmill.vocabularies.base import ID_TAG, UnencodableRows, refuse_marked
+from seqmill.vocabularies.byte_level_words import ByteLevelWords
 from seqmill.vocabularies.model_file import Unusable, shared, text_of
 from seqmill.vocabularies.row_joining import RowJoiner
 
@@ -65,6 +66,7 @@ class Model:
             "eos_token": after,
             "pad_token": [] if pad_id is None else [pad_id],
         }
+        self._word_encoders: dict[int, ByteLevelWords | None] = {}
         self._tagged: dict[tuple[str, ...], tuple[Any, np.ndarray]] = {}
 
     def _added_around_text(self) -> tuple[list[int], list[int]]:
@@ -77,20 +79,29 @@ class Model:
 
     def encode(self, rows: list[str]) -> Ragged:
         if detector := self._loss_detector:
-            found = self._encode_joined(detector, rows)
+            found = self._encode_quickly(detector, rows)
             lost = found.values >= self._first_lost_id
             problem = "the tokenizer would drop a character that it does not know, at token {}"
             refuse_marked(found, lost, problem, _ADD_AN_UNKNOWN_TOKEN)
             if self._detector_keeps_ids:
                 return found
-        return self._encode_joined(self.tokenizer, rows)
+        return self._encode_quickly(self.tokenizer, rows)
 
-    def _encode_joined(self, tokenizer: Any, rows: list[str]) -> Ragged:
+    def _encode_quickly(self, tokenizer: Any, rows: list[str]) -> Ragged:
+        if by_word := self._by_word(tokenizer):
+            with contextlib.suppress(library.LibraryError):
+                return by_word.encode(rows)
         if self._joiner:
             with contextlib.suppress(library.LibraryError):  # row by row finds the row at fault
                 if ids := self._joiner.encode(tokenizer, rows):
                     return ids
         return _encode(tokenizer, rows)
+
+    def _by_word(self, tokenizer: Any) -> ByteLevelWords | None:
+        if not library.IS_VERSION_1 and id(tokenizer) not in self._word_encoders:
+            encode = functools.partial(library.encode, tokenizer)
+            self._word_encoders[id(tokenizer)] = ByteLevelWords.of(self._parts, encode)
+        return self._word_encoders.get(id(tokenizer))
 
     @functools.cached_property
     def _detector_keeps_ids(self) -> bool:

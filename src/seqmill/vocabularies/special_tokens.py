@@ -70,7 +70,7 @@ class TextEncoder:
     def encode(self, texts: pa.Array) -> Ragged:
         """Without a `meaning`, the data's spellings come out as ids, for `check` to find."""
         plain = pc.replace_substring(texts, DATA_MARK, "") if self._has_marks else texts
-        if not self.vocabulary.special_tokens:
+        if not self.vocabulary.tokens_found_in_text:
             if self._as_ids:
                 return self._encode_in_parts(plain if self.meaning == "ids" else texts)
             return self.vocabulary.encode_batch(plain)
@@ -96,7 +96,7 @@ class TextEncoder:
         With `ends_are_ids`, a BOS at the start passes, and so does an EOS at the end with any
         padding after it.
         """
-        if self.meaning or not self.vocabulary.special_tokens:
+        if self.meaning or not self.vocabulary.tokens_found_in_text:
             return
         found = {}
         rows, places = self._data_tokens(ids)
@@ -170,7 +170,7 @@ def spelled_tokens(vocabulary: Vocabulary) -> dict[str, int]:
     """The special tokens that a text can name, with their ids."""
     ids = (vocabulary.bos_id, vocabulary.eos_id, vocabulary.pad_id)
     with_role = {vocabulary.id_to_token(id_): id_ for id_ in ids if id_ is not None}
-    return dict(vocabulary.special_tokens) or with_role
+    return dict(vocabulary.tokens_found_in_text) or with_role
 
 
 def without_padding(ids: Ragged, vocabulary: Vocabulary) -> Ragged:

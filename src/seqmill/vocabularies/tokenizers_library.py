@@ -1,6 +1,6 @@
 """One way to call the package tokenizers, whose releases 0.2x and 1.x differ in their interface.
 
-Both give the same ids. 1.x is many times faster, but transformers cannot be installed beside it.
+Both give the same ids. 1.x is several times faster, but transformers cannot be installed beside it.
 """
 
 import contextlib
@@ -19,28 +19,28 @@ try:
 except ImportError:
     raise Unusable("it needs the package tokenizers", how_to_install("huggingface")) from None
 
-_IS_VERSION_1 = hasattr(tokenizers, "CompiledTokenizer")
+IS_VERSION_1 = hasattr(tokenizers, "CompiledTokenizer")
 _PARALLELISM = "TOKENIZERS_PARALLELISM"
 
-LibraryError: type[Exception] = ValueError if _IS_VERSION_1 else Exception
+LibraryError: type[Exception] = ValueError if IS_VERSION_1 else Exception
 
 
 def load(description: str) -> Any:
     """A tokenizer from the text of a `tokenizer.json`."""
     tokenizer = tokenizers.Tokenizer.from_str(description)
-    return tokenizer.compile() if _IS_VERSION_1 else tokenizer
+    return tokenizer.compile() if IS_VERSION_1 else tokenizer
 
 
 def added_tokens(tokenizer: Any) -> dict[str, bool]:
     """Each added token, and whether it is special."""
-    added = tokenizer.added_tokens if _IS_VERSION_1 else tokenizer.get_added_tokens_decoder()
+    added = tokenizer.added_tokens if IS_VERSION_1 else tokenizer.get_added_tokens_decoder()
     return {token.content: token.special for token in added.values()}
 
 
 def encode(tokenizer: Any, rows: list[str]) -> Ragged:
     """Keeps to one thread, since a build already runs a worker on each core."""
     with _one_thread():
-        if not _IS_VERSION_1:
+        if not IS_VERSION_1:
             encodings = tokenizer.encode_batch_fast(rows, add_special_tokens=False)
             return Ragged.from_rows([encoding.ids for encoding in encodings])
         encodings = tokenizer.encode_batch(rows, add_special_tokens=False)
@@ -53,7 +53,7 @@ def encode(tokenizer: Any, rows: list[str]) -> Ragged:
 def _one_thread() -> Iterator[None]:
     """Either limit applies to the whole process, so the earlier one is restored afterwards."""
     with contextlib.ExitStack() as restore:
-        if _IS_VERSION_1:
+        if IS_VERSION_1:
             restore.callback(tokenizers.set_max_threads, tokenizers.get_max_threads())
             tokenizers.set_max_threads(1)
         elif _PARALLELISM not in os.environ:
