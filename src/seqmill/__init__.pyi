@@ -28,6 +28,10 @@ from .converters import LMFeatureConverter as LMFeatureConverter
 from .converters import PassThroughFeatureConverter as PassThroughFeatureConverter
 from .converters import PreferenceFeatureConverter as PreferenceFeatureConverter
 from .converters import PrefixLMFeatureConverter as PrefixLMFeatureConverter
+from .converters import PrefixSuffixLMFeatureConverter as PrefixSuffixLMFeatureConverter
+from .converters import PrePackedEncDecFeatureConverter as PrePackedEncDecFeatureConverter
+from .converters import PrePackedLMFeatureConverter as PrePackedLMFeatureConverter
+from .converters import PrePackedPrefixLMFeatureConverter as PrePackedPrefixLMFeatureConverter
 from .converters import Seq2SeqFeatureConverter as Seq2SeqFeatureConverter
 from .errors import CacheError as CacheError
 from .errors import DataError as DataError
@@ -86,8 +90,10 @@ from .spec.registry import get_mixture_or_task as get_mixture_or_task
 from .spec.task import Feature as Feature
 from .spec.task import Task as Task
 from .token_preprocessors import ConcatenateAndSplit as ConcatenateAndSplit
+from .token_preprocessors import Denoiser as Denoiser
 from .token_preprocessors import IidDenoising as IidDenoising
 from .token_preprocessors import MapTokens as MapTokens
+from .token_preprocessors import MixtureOfDenoisers as MixtureOfDenoisers
 from .token_preprocessors import PrefixLM as PrefixLM
 from .token_preprocessors import SpanCorruption as SpanCorruption
 from .token_preprocessors import StepContext as StepContext

@@ -98,7 +98,7 @@ def _by_task(outputs: Outputs, tasks: Mapping[str, Any], split: str) -> Mapping[
 
 def _examples(cached: CachedTask, split: str, lengths: Mapping[str, int] | None) -> list[Item]:
     """seqio scores what the steps after its cache leave. Our read-time steps are for training."""
-    if hasattr(cached.definition, "stored") and cached.manifest.token_preprocessors:
+    if cached.manifest.from_seqio and cached.manifest.token_preprocessors:
         settings = ReadSettings(lengths, split, shuffle=False, num_epochs=1)
         return list(Dataset(plan_read(Selection(cached.name, {cached.name: cached}, {}), settings)))
     return list(StoredExamples(cached, None, split))

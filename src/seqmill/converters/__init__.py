@@ -14,6 +14,12 @@ from seqmill.converters.hugging_face import (
     Seq2SeqFeatureConverter,
 )
 from seqmill.converters.pass_through import PassThroughFeatureConverter
+from seqmill.converters.pre_packed import (
+    PrePackedEncDecFeatureConverter,
+    PrePackedLMFeatureConverter,
+    PrePackedPrefixLMFeatureConverter,
+)
+from seqmill.converters.prefix_suffix import PrefixSuffixLMFeatureConverter
 
 __all__ = [
     "CausalLMFeatureConverter",
@@ -23,7 +29,11 @@ __all__ = [
     "FeatureConverter",
     "LMFeatureConverter",
     "PassThroughFeatureConverter",
+    "PrePackedEncDecFeatureConverter",
+    "PrePackedLMFeatureConverter",
+    "PrePackedPrefixLMFeatureConverter",
     "PreferenceFeatureConverter",
     "PrefixLMFeatureConverter",
+    "PrefixSuffixLMFeatureConverter",
     "Seq2SeqFeatureConverter",
 ]

@@ -20,7 +20,8 @@ def columns_read(
 ) -> Examples:
     """No examples, but the columns that are read, given those that each task has."""
     common = _common_columns(samples, features)
-    check_lengths(settings.lengths, features, common.columns)
+    widths = getattr(settings.feature_converter, "task_features", ())  # may name no column
+    check_lengths(settings.lengths, features, [*common.columns, *widths])
     if isinstance(settings.too_long, Mapping):
         for name in settings.too_long.keys() - features.keys():
             raise unknown("feature in `too_long`:", name, features)

@@ -57,19 +57,19 @@ class SeqioSpec(Spec):
 
     def _add_provider(self, provider: Any) -> str:
         name, is_task = provider.name, isinstance(provider, seqio.Task)
-        # A mixture's members need not be registered.
-        members = {} if is_task else internals.members_by_name(provider)
-        names = {key: self._add_provider(member) for key, member in members.items()}
         if not is_task and isinstance(self._originals.get(name), seqio.Task):
             name = namesake_of(name)
-        if self._originals.get(name) is not provider:
-            if name in self:
-                raise SpecError(f"two tasks or mixtures are named {name}. Rename one.")
-            if is_task:
-                self.tasks[name] = provider
-            else:
-                self.add(take_over_mixture(provider, name, names))
-            self._originals[name] = provider
+        if self._originals.get(name) is provider:
+            return name
+        if name in self:
+            raise SpecError(f"two tasks or mixtures are named {name}. Rename one.")
+        if is_task:
+            self.tasks[name] = provider
+        else:
+            members = internals.members_by_name(provider)  # which need not be registered
+            names = {key: self._add_provider(member) for key, member in members.items()}
+            self.add(take_over_mixture(provider, name, names))
+        self._originals[name] = provider
         return name
 
     def read_from(self, seqio_cache: str) -> None:

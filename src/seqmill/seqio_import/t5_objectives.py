@@ -83,7 +83,10 @@ def denoising_step(function: Any, features: Mapping[str, Feature]) -> TokenPrepr
         return None
     vocabulary = features["targets"].vocabulary
     if step is not PrefixLM and not vocabulary.settings.get("extra_ids"):
-        arguments["sentinels"] = min(_SENTINELS, vocabulary.vocab_size - 1)
+        named, size = vocabulary.named_sentinels, vocabulary.vocab_size
+        if named != tuple(range(size - 1, size - 1 - len(named), -1)):
+            return None  # our steps would take those, and t5 takes the last ids
+        arguments["sentinels"] = len(named) or min(_SENTINELS, size - 1)
     try:
         return step(**arguments)
     except SpecError:  # an argument outside the step's range, such as no noise at all

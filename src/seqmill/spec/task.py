@@ -108,7 +108,9 @@ class Task(Readable):
             for name, feature in self.output_features.items()
             if feature.prefix_token and name not in self.stored_features
         ]
-        return (*self.token_preprocessors, *prefixes)
+        vocabularies = {name: each.vocabulary for name, each in self.output_features.items()}
+        steps = [step.with_vocabularies(vocabularies) for step in self.token_preprocessors]
+        return (*steps, *prefixes)
 
     @functools.cached_property
     def fields(self) -> dict[str, Field]:

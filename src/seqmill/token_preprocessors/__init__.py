@@ -6,6 +6,7 @@ from seqmill.token_preprocessors.base import StepContext, TokenPreprocessor
 from seqmill.token_preprocessors.concatenate_and_split import ConcatenateAndSplit
 from seqmill.token_preprocessors.iid_denoising import IidDenoising
 from seqmill.token_preprocessors.map_tokens import MapTokens
+from seqmill.token_preprocessors.mixture_of_denoisers import Denoiser, MixtureOfDenoisers
 from seqmill.token_preprocessors.prefix_lm import PrefixLM
 from seqmill.token_preprocessors.prefix_token import PrefixToken
 from seqmill.token_preprocessors.restore_shapes import RestoreShapes
@@ -13,8 +14,10 @@ from seqmill.token_preprocessors.span_corruption import SpanCorruption
 
 __all__ = [
     "ConcatenateAndSplit",
+    "Denoiser",
     "IidDenoising",
     "MapTokens",
+    "MixtureOfDenoisers",
     "PrefixLM",
     "SpanCorruption",
     "StepContext",
@@ -23,7 +26,8 @@ __all__ = [
 
 # A manifest can name only these, so opening a cache never runs a user's code.
 _BUILT_IN: dict[str, type[TokenPreprocessor]] = {
-    step.name: step for step in (SpanCorruption, IidDenoising, PrefixLM, ConcatenateAndSplit)
+    step.name: step
+    for step in (SpanCorruption, IidDenoising, PrefixLM, MixtureOfDenoisers, ConcatenateAndSplit)
 }
 _ADDED_BY_TASKS = {step.name: step for step in (PrefixToken, RestoreShapes)}  # not by a user
 TOKEN_PREPROCESSOR_TYPES = _BUILT_IN | {"map_tokens": MapTokens}

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from seqmill.errors import SpecError
 from seqmill.hashing import digest_of
 from seqmill.token_preprocessors.histogram import Histogram, Totals
 from seqmill.token_preprocessors.joiner import Joiner
+from seqmill.vocabularies import Vocabulary
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +67,10 @@ class TokenPreprocessor(abc.ABC):
             return "unknown"
 
     def _code(self) -> object:
+        return self
+
+    def with_vocabularies(self, vocabularies: Mapping[str, Vocabulary]) -> Self:
+        """The step with ids in place of any text in its options, for a manifest to record."""
         return self
 
     def expected(self, stored: Histogram, context: StepContext) -> Totals | None:

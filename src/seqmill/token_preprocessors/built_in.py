@@ -91,6 +91,10 @@ class Objective(BuiltInStep):
                     f"for {feature!r}. Pass a greater one."
                 )
 
+    def piece_length(self, context: StepContext) -> int:
+        """How many tokens of text make one example."""
+        return self._room(context, "inputs")
+
     def _room(self, context: StepContext, feature: str) -> int:
         """How many tokens fit beside BOS and EOS."""
         info = context.features[feature]

@@ -27,10 +27,6 @@ class Denoising(Objective):
     sentinels: pydantic.PositiveInt | None = None
 
     @abc.abstractmethod
-    def _piece_length(self, context: StepContext) -> int:
-        """How many tokens of text make one example."""
-
-    @abc.abstractmethod
     def _sentinels_needed(self, piece_length: int) -> int: ...
 
     @abc.abstractmethod
@@ -56,7 +52,7 @@ class Denoising(Objective):
 
     def check(self, context: StepContext) -> None:
         super().check(context)
-        needed = self._sentinels_needed(self._piece_length(context))
+        needed = self._sentinels_needed(self.piece_length(context))
         if needed > (available := self._sentinels(context.features)):
             raise SpecError(
                 f"{self.name} needs {needed} sentinels for inputs of length "
@@ -65,14 +61,14 @@ class Denoising(Objective):
             )
 
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
-        text, length = self._text(examples, context, rng), self._piece_length(context)
+        text, length = self._text(examples, context, rng), self.piece_length(context)
         merges = self.merge_examples_to_reduce_padding
         pieces = context.joiner.cut(text, length) if merges else text.split(length)
         noise, ids = self._noise(pieces, context, rng), self._sentinel_ids(context.features)
         return self._examples(_hide(pieces, noise, ids), _hide(pieces, ~noise, ids), context)
 
     def expected(self, stored: Histogram, context: StepContext) -> Totals:
-        text, length = self._expected_text(stored, context), self._piece_length(context)
+        text, length = self._expected_text(stored, context), self.piece_length(context)
         merges = self.merge_examples_to_reduce_padding
         pieces = text.joined_and_split(length) if merges else text.split(length)
         return self._totals(pieces, self._expected_sentinels(pieces.lengths), context)

@@ -19,7 +19,7 @@ class IidDenoising(Denoising):
 
     name = "iid_denoising"
 
-    def _piece_length(self, context: StepContext) -> int:
+    def piece_length(self, context: StepContext) -> int:
         lengths = np.arange(1, self._room(context, "inputs") + 1)
         # After the first, a token adds to the targets unless it and the one before are both kept.
         kept = 1 - self.noise_density

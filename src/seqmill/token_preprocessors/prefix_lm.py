@@ -26,7 +26,7 @@ class PrefixLM(Objective):
     noise_density: Annotated[float, pydantic.Field(gt=0, le=0.5)] = 0.5
 
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
-        pieces = self._text(examples, context, rng).split(self._room(context, "inputs"))
+        pieces = self._text(examples, context, rng).split(self.piece_length(context))
         most = pieces.lengths - 1
         least = np.rint((1 - 2 * self.noise_density) * most).astype(np.int64)
         least = np.maximum(least, pieces.lengths - self._room(context, "targets"))
@@ -40,4 +40,4 @@ class PrefixLM(Objective):
 
     def expected(self, stored: Histogram, context: StepContext) -> Totals:
         text = self._expected_text(stored, context)
-        return self._totals(text.split(self._room(context, "inputs")), 0, context)
+        return self._totals(text.split(self.piece_length(context)), 0, context)

@@ -25,7 +25,7 @@ class SpanCorruption(Denoising):
 
     def check(self, context: StepContext) -> None:
         super().check(context)
-        noise, spans = self._counts(np.array(self._piece_length(context)))
+        noise, spans = self._counts(np.array(self.piece_length(context)))
         if (missing := noise + spans - self._room(context, "targets")) > 0:
             raise SpecError(
                 f"{self.name} makes targets of length {context.lengths['targets'] + missing} for "
@@ -40,7 +40,7 @@ class SpanCorruption(Denoising):
         spans = np.rint(noise.astype(np.float32) / np.float32(self.mean_noise_span_length))
         return noise, np.clip(spans.astype(np.int64), 1, lengths - noise)
 
-    def _piece_length(self, context: StepContext) -> int:
+    def piece_length(self, context: StepContext) -> int:
         room = self._room(context, "inputs")
         lengths = np.arange(2, int((room + 1) / (1 - self.noise_density)) + 2)
         noise, spans = self._counts(lengths)
