@@ -6,6 +6,7 @@ import struct
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import yaml
@@ -47,6 +48,11 @@ def test_every_type_of_source_stores_the_same_examples_from_yaml(write, build, s
     write("a.tfrecord", tfrecords(TEXTS))
     write("rows.py", f"def rows(split):\n    return [{{'text': text}} for text in {TEXTS}]")
     pq.write_table(pa.table({"text": TEXTS}), "a.parquet")
+    pyarrow.feather.write_feather(pa.table({"text": TEXTS}), "a.arrow")
+    info = {"name": "a", "splits": [{"name": "test", "shardLengths": [len(TEXTS)]}]}
+    write("a/1.0.0/dataset_info.json", json.dumps(info))
+    write("a/1.0.0/features.json", '{"featuresDict": {"features": {"text": {"text": {}}}}}')
+    write("a/1.0.0/a-test.tfrecord-00000-of-00001", tfrecords(TEXTS))
     for number, text in enumerate(TEXTS):
         write(f"books/{number:03}", text)
     by_type = {
@@ -56,6 +62,8 @@ def test_every_type_of_source_stores_the_same_examples_from_yaml(write, build, s
         "jsonl": {"splits": {"test": "a.jsonl"}, "fields": {"text": "body.text"}},
         "parquet": {"splits": {"test": "a.parquet"}},
         "tfexample": {"splits": {"test": "a.tfrecord"}, "feature_description": {"text": "string"}},
+        "tfds": {"name": "a", "data_dir": "."},
+        "huggingface": {"splits": {"test": "a.arrow"}},
         "parallel": {"splits": {"test": {"text": "a.txt", "other": "a.txt.gz"}}},
         "files": {"splits": {"test": "books/*"}},
         "function": {"dataset_fn": "rows.py:rows", "splits": ["test"], "version": 1},

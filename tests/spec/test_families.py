@@ -8,7 +8,7 @@ import seqmill
 from seqmill.api.loading import load_spec
 from seqmill.pipelines import build
 from seqmill.spec.json_schema import spec_schema
-from tests.small_tasks import write_lines
+from tests.small_tasks import numbered, write_lines
 
 SPEC = """\
 vocabularies:
@@ -69,3 +69,22 @@ def test_a_list_gives_its_tasks_in_order_at_the_entrys_own_rate(spec):
 def test_a_mistake_in_a_family_is_named(spec, old, new, message):
     with pytest.raises(seqmill.SpecError, match=message):
         load_spec(spec(old, new))
+
+
+@pytest.mark.full
+def test_a_running_read_takes_in_a_new_member(spec, tmp_path):
+    def dataset():
+        build(spec(), tmp_path / "cache", workers=1)
+        return seqmill.open_cache(tmp_path / "cache").get_dataset("all", num_epochs=None, seed=0)
+
+    def texts(stream, count):
+        return [seqmill.ByteVocabulary().decode(next(stream)["targets"]) for _ in range(count)]
+
+    write_lines(tmp_path / "crawl/month=01/a.txt", numbered(100))
+    stream = iter(dataset())
+    before = texts(stream, 50)
+    write_lines(tmp_path / "crawl/month=03/a.txt", numbered(100))
+    after = texts(dataset().continue_from([stream.get_state()]), 60)
+    assert 20 < sum(text.startswith("03") for text in after) < 40
+    january = [text for text in before + after if text.startswith("01")]
+    assert len(set(january)) == len(january) > 60
