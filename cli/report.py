@@ -21,6 +21,8 @@ def report(
     ] = "report.html",
     split: view_options.SplitOption = None,
     lengths: view_options.LengthsOption = None,
+    too_long: view_options.TooLongOption = None,
+    language_model: view_options.LanguageModelOption = False,
     budget: view_options.BudgetOption = None,
     samples: view_options.SamplesOption = 2,
     spec: view_options.SpecOption = None,
@@ -37,6 +39,8 @@ def report(
         name,
         split=split,
         lengths=view_options.parse_lengths(lengths),
+        too_long=too_long,
+        language_model=language_model,
         budget=view_options.parse_budget(budget),
         samples=samples,
     )

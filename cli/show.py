@@ -7,11 +7,10 @@ from seqmill.cli import arguments, view_options
 from seqmill.cli.terminal import print_json, print_table, quoted, say
 from seqmill.errors import CacheError
 from seqmill.inspecting.lengths import PERCENTILES, share
-from seqmill.inspecting.overview import MixtureSummary, Overview, summarize
+from seqmill.inspecting.mixtures import MixtureSummary
+from seqmill.inspecting.overview import Overview, summarize
 from seqmill.inspecting.tasks import SplitSummary
 from seqmill.inspecting.wording import (
-    BASIS_NOTES,
-    STEPS_NOTE,
     STORED_NOTE,
     amount,
     file_size,
@@ -19,6 +18,7 @@ from seqmill.inspecting.wording import (
     percent,
     shortened,
 )
+from seqmill.reading.shares import TaskShare
 
 _GROUPS_SHOWN = 10  # of each split, unless its task was asked for by name
 _LONGEST_GROUP = 200
@@ -29,6 +29,8 @@ def show(
     name: view_options.NameArgument = None,
     split: view_options.SplitOption = None,
     lengths: view_options.LengthsOption = None,
+    too_long: view_options.TooLongOption = None,
+    language_model: view_options.LanguageModelOption = False,
     budget: view_options.BudgetOption = None,
     samples: view_options.SamplesOption = 0,
     spec: view_options.SpecOption = None,
@@ -44,6 +46,8 @@ def show(
         name,
         split=split,
         lengths=view_options.parse_lengths(lengths),
+        too_long=too_long,
+        language_model=language_model,
         budget=view_options.parse_budget(budget),
         samples=samples,
     )
@@ -124,18 +128,25 @@ def _print_lengths(overview: Overview) -> None:
     ]
     percentiles = [f"p{each}" for each in PERCENTILES]
     header = ["task", "split", "feature", "mean", *percentiles, "longest", "unknown"]
-    _section("Lengths", header, rows, 3, [STORED_NOTE])
+    masked = [
+        f"{task}, split {name}: the loss mask of {feature} trains on {each.trained:,} tokens, "
+        f"{percent(share(each.trained, each.tokens))}."
+        for task, name, split in _splits(overview)
+        for feature, each in split.features.items()
+        if each.trained < each.tokens
+    ]
+    _section("Lengths", header, rows, 3, [STORED_NOTE, *masked])
 
 
 def _print_trimming(overview: Overview) -> None:
-    if not overview.lengths:
-        return
     rows: list[list[object]] = [
         [task, name, feature, cut.length, percent(cut.example_share), percent(cut.token_share)]
         for task, name, split in _splits(overview)
         for feature, each in split.features.items()
         if (cut := each.trimmed)
     ]
+    if not rows:
+        return
     stepped = [[task, "*"] for task, each in overview.tasks.items() if each.read_time_steps]
     notes = ["* Its read-time steps come first, and decide the lengths."] if stepped else []
     header = ["task", "split", "feature", "length", "examples cut", "tokens lost"]
@@ -180,24 +191,27 @@ def _print_groups(overview: Overview, most: int | None) -> None:
 
 
 def _print_mixture(name: str, mixture: MixtureSummary) -> None:
-    header = ["task", "examples", "rate", "example share", "token share"]
-    header += ["tokens seen", "epochs"] if mixture.spending else []
-    rows: list[list[object]] = []
-    for each in mixture.tasks:
-        if each.has_split:
-            shares = [percent(each.example_share), percent(each.token_share)]
-            rows.append(
-                [each.task + " *" * each.has_steps, each.examples, amount(each.rate), *shares]
-            )
-            if spent := mixture.spending.get(each.task):
-                rows[-1] += [spent.tokens, amount(spent.epochs)]
-        else:
-            rows.append([each.task, f"no {mixture.split} split: left out"])
-    has_steps = any(each.has_steps and each.has_split for each in mixture.tasks)
-    bases = {each.basis for each in mixture.spending.values()}
-    notes = [f"* {STEPS_NOTE}"] if has_steps else []
-    notes += [note for basis, note in BASIS_NOTES.items() if basis in bases]
-    _section(f"Shares of {name}, split {mixture.split}", header, rows, 1, notes)
+    title = f"Shares of {name}, split {mixture.split}"
+    # Steps and splitting make other examples than are stored.
+    recut = any(each.delivered_examples != each.examples for each in mixture.tasks)
+    header = ["task", "examples", *["delivered"] * recut, "rate", "example share", "token share"]
+
+    def row(each: TaskShare) -> list[object]:
+        if not each.has_split:
+            return [each.task, f"no {mixture.split} split: left out"]
+        counts = [each.examples, *[each.delivered_examples] * recut, amount(each.rate)]
+        return [each.task, *counts, percent(each.example_share), percent(each.token_share)]
+
+    def spent(each: TaskShare) -> list[object]:
+        part = mixture.spending.get(each.task)
+        return [part.tokens, amount(part.epochs)] if part else []
+
+    of_budget = ["tokens seen", "epochs"] * bool(mixture.spending)
+    rows = [row(each) + spent(each) for each in mixture.tasks]
+    _section(title, header + of_budget, rows, 1, mixture.notes)
+    for phase in mixture.later_phases:
+        rows = list(map(row, phase.tasks))
+        _section(f"{title}, after {phase.after_tokens:,} tokens", header, rows, 1)
 
 
 def _print_samples(overview: Overview) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from seqmill.errors import SpecError
+from seqmill.reading.too_long import TooLong
 
 _MULTIPLES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 
@@ -29,6 +30,14 @@ LengthsOption = Annotated[
     typer.Option(
         "--lengths", metavar="FEATURE=N,...", help="Show what reading at these lengths would do."
     ),
+]
+TooLongOption = Annotated[
+    TooLong | None,
+    typer.Option("--too-long", help="What the reader does to longer examples. By default, trim."),
+]
+LanguageModelOption = Annotated[
+    bool,
+    typer.Option("--language-model", help="As read by a converter that splits long documents."),
 ]
 BudgetOption = Annotated[
     str | None,

@@ -52,7 +52,7 @@ def _arguments(job: str, spec: str, cache: str, params: Mapping[str, Any]) -> li
         "vocab" if job == "vocabulary" else job,
         spec,
         f"--cache={cache}",
-        f"--seed={params['seed']}",
+        *([] if params["seed"] is None else [f"--seed={params['seed']}"]),
         *(f"--only={pattern}" for pattern in params["only"]),
         # A retrained vocabulary would change the ids under every model that uses it.
         *(["--force"] if params["force"] and job == "build" else []),
@@ -75,7 +75,7 @@ class Dataflow:
             "spec": spec,
             "cache": cache,
             "only": "{{ params.only | join(' ') }}",
-            "seed": "{{ params.seed }}",
+            "seed": "{{ 'keep' if params.seed is none else params.seed }}",
             "force": "{{ params.force | lower }}" if job == "build" else "false",
         }
         launch = {
@@ -189,7 +189,12 @@ def seqmill_dag(
             items={"type": "string", "pattern": r"^\S+$"},
             description="Names or regular expressions of tasks or mixtures. Empty means all.",
         ),
-        "seed": Param(0, type="integer", minimum=0, description="Seeds the shuffle."),
+        "seed": Param(
+            None,
+            type=["null", "integer"],
+            minimum=0,
+            description="Seeds the shuffle. If empty, each task keeps its seed.",
+        ),
         "force": Param(False, type="boolean", description="Rebuild up-to-date tasks too."),
     }
     with DAG(

@@ -23,7 +23,7 @@ def parser() -> argparse.ArgumentParser:
     options.add_argument("--spec")
     options.add_argument("--cache", required=True)
     options.add_argument("--only", type=str.split, default=[])
-    options.add_argument("--seed", type=int, default=0)
+    options.add_argument("--seed", type=lambda text: None if text == "keep" else int(text))
     options.add_argument("--force", choices=("true", "false"), default="false")
     return options
 

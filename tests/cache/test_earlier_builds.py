@@ -178,3 +178,32 @@ def test_prune_offers_to_remove_what_a_spec_no_longer_has(
     )
     assert (cache / "old").exists() != goes
     assert texts(cache, "gone:stays") == C and all(path.exists() for path in theirs)
+
+
+def test_a_saved_state_resumes_on_its_build_unless_it_is_moved_to_the_newest(build, tmp_path):
+    def dataset(lines):
+        task = text_task("t", write_lines(tmp_path / f"{len(lines)}.txt", lines), shuffle=False)
+        cache = seqmill.open_cache(build(task), seqmill.Spec([task]))
+        return cache.get_dataset("t", shuffle=False)
+
+    with iter(dataset(A)) as running:
+        next(running)
+        state = running.get_state()
+    rebuilt = dataset(B)
+    resumed = iter(rebuilt)
+    resumed.set_state(state)
+    assert read(resumed) == read(rebuilt.continue_from([state])) == A[1:]
+    assert set(B[1:]) <= set(read(rebuilt.continue_from([state], newest=True))) <= set(B)
+
+
+def test_a_build_without_a_seed_keeps_that_of_each_task(build, tmp_path):
+    path = write_lines(tmp_path / "a.txt", A)
+    tasks = [text_task(name, path) for name in ("seven", "new")]
+    cache = build(tasks[0], seed=7)
+    assert pipelines.build(tasks, cache).built == ["new"]
+    write_lines(path, B)
+    build(*tasks)
+    for task, seed in zip(tasks, (7, 0), strict=True):
+        alone = build(task, seed=seed, cache=tmp_path / str(seed))
+        assert texts(cache, task.name) == texts(alone, task.name)
+    assert texts(cache, "seven") != texts(cache, "new")

@@ -142,7 +142,7 @@ def test_the_dataflow_operator_launches_the_template_and_a_retry_reattaches(
     assert (run["state"], run["events"]) == ("success", [cache]), run["log"]
     assert len(service.jobs) == len(launches) and "Cannot tell" not in run["log"]
     assert {each.container_spec_gcs_path for each in launches} == {f"{gs.root}/seqmill.json"}
-    shared = {"spec": spec, "cache": cache, "only": "plain pack.*", "seed": "0"}
+    shared = {"spec": spec, "cache": cache, "only": "plain pack.*", "seed": "keep"}
     assert [dict(each.parameters) for each in launches] == [
         shared | {"job": job, "force": str(job == "build").lower()} for job in ORDER[1:-1]
     ]

@@ -76,10 +76,6 @@ def test_a_budget_allows_for_read_time_steps_that_cut_examples(build, tmp_path):
     spent = overview.mixtures["a"].spending["a"]
     assert (spent.epochs, spent.basis) == (pytest.approx(3, rel=0.01), "counted")
     assert targets_of(overview).trimmed is None
-    assert (
-        summarize(seqmill.open_cache(cache), "a", budget=epoch).mixtures["a"].spending["a"].basis
-        == "stored"
-    )
 
 
 def test_samples_are_decoded_from_ids_and_unknown_tokens_are_counted(build, tmp_path):

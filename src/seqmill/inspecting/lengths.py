@@ -24,6 +24,7 @@ class FeatureSummary(Struct, frozen=True):
     """Of stored ids, so before read-time steps. Lengths include BOS but not the final EOS."""
 
     tokens: int
+    trained: int  # the tokens that no loss mask leaves out
     mean: float
     percentiles: dict[int, int]
     longest: int
@@ -41,6 +42,7 @@ def summarize_feature(
     examples = sum(histogram.values())
     return FeatureSummary(
         tokens=counts.tokens,
+        trained=counts.tokens - counts.untrained,
         mean=share(counts.tokens, examples),
         percentiles={
             percent: min(

@@ -9,21 +9,14 @@ from seqmill.cache.mixtures import MixtureRules, read_mixture, walk
 from seqmill.cache.rates import MissingRateFunction
 from seqmill.cache.seqio_caches import refuse_seqio_cache
 from seqmill.errors import CacheError, SeqmillError, SpecError, unknown
+from seqmill.inspecting.mixtures import MixtureSummary, Reading, summarize_mixture
 from seqmill.inspecting.samples import Sampler
 from seqmill.inspecting.tasks import TaskSummary, summarize_task
 from seqmill.reading.cache import Cache
 from seqmill.reading.cached_task import CachedTask, build_command
-from seqmill.reading.columns import common_features
-from seqmill.reading.forecast import Forecast, Spending
-from seqmill.reading.shares import Selection, TaskShare
+from seqmill.reading.shares import Selection
 from seqmill.reading.threads import map_in_threads
-
-
-class MixtureSummary(Struct, frozen=True):
-    split: str
-    tasks: list[TaskShare] = []
-    spending: dict[str, Spending] = {}  # of the budget, by task
-    problem: str | None = None  # why the mixture cannot be read
+from seqmill.reading.too_long import TooLong
 
 
 class Overview(Struct, frozen=True):
@@ -46,6 +39,8 @@ def summarize(
     *,
     split: str | None = None,
     lengths: Mapping[str, int] | None = None,
+    too_long: TooLong | None = None,
+    language_model: bool = False,
     budget: int | None = None,
     samples: int = 0,
 ) -> Overview:
@@ -57,14 +52,21 @@ def summarize(
     contents.check_asked(split, lengths)
 
     sampler = Sampler(samples)
+    reading = Reading(lengths, too_long, language_model)
+    trimmed_to = lengths if reading.fate == "trimmed" else {}
     tasks, mixtures = {}, {}
     for each in names:
         if each not in contents.mixtures:
-            tasks[each] = contents.summarize_task(each, split, lengths, sampler)
+            tasks[each] = contents.summarize_task(each, split, trimmed_to, sampler)
     spend_on_tasks = budget and (name or not contents.mixtures)
     for each in [name] if name else names:
         if each in contents.mixtures or spend_on_tasks:
-            mixtures[each] = contents.summarize_mixture(each, split or "train", lengths, budget)
+            read = split or "train"
+            try:
+                selection = contents.select(each)
+                mixtures[each] = summarize_mixture(selection, read, reading, budget)
+            except SeqmillError as error:
+                mixtures[each] = MixtureSummary(read, problem=str(error))
     earlier = [each for each in list_builds(cache.layout) if each.task in tasks or not name]
     return Overview(lengths, budget, tasks, mixtures, earlier)
 
@@ -134,21 +136,7 @@ class _Contents:
                 self._problems[name] = str(error)
         return TaskSummary(problem=self._problems[name])
 
-    def summarize_mixture(
-        self, name: str, split: str, lengths: Mapping[str, int], budget: int | None
-    ) -> MixtureSummary:
-        try:
-            selection = self._select(name)
-            forecast = Forecast(selection, split, lengths)
-            shares = forecast.shares()
-            if drawn := [self._tasks[each.task] for each in shares if each.example_share]:
-                common_features(name, drawn)  # refuses what the reader would
-            spending = forecast.spend(budget) if budget else {}
-        except SeqmillError as error:
-            return MixtureSummary(split, problem=str(error))
-        return MixtureSummary(split, shares, spending)
-
-    def _select(self, name: str) -> Selection:
+    def select(self, name: str) -> Selection:
         if name in self._problems:
             raise CacheError(self._problems[name])
         members = walk(name, self._sound)

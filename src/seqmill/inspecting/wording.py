@@ -2,17 +2,12 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 STORED_NOTE = "Lengths and tokens are of stored ids: before read-time steps, without the final EOS."
-STEPS_NOTE = (
-    "Has read-time steps: its example share holds after them, its token share is only a guide."
-)
-BASIS_NOTES = {
-    "sampled": "Epochs are estimates, from running the read-time steps on a sample.",
-    "stored": "Epochs ignore the read-time steps, and may be far off. Give --lengths to run them.",
-}
+_MOST_LISTED = 5
 
 
 def printable(text: str) -> str:
@@ -22,6 +17,11 @@ def printable(text: str) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}… ({len(text):,} characters)"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
 
 
 def percent(share: float) -> str:
