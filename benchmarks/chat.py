@@ -25,7 +25,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HERE = Path(__file__).parent
 
 options = arguments(__doc__)
-scratch, megabytes = options.scratch, 10 if options.quick else 40
+scratch, megabytes = options.scratch, 10 if options.quick else 60
 folder = os.environ.get("TRANSFORMERS_FOLDER", HERE.parent / ".venv-transformers")
 with_transformers = ENVIRONMENT | {"PYTHONPATH": str(folder), "TOKENIZERS_PARALLELISM": "false"}
 
@@ -72,10 +72,11 @@ def row(name: str, chats: Path) -> list:
 
 short, long = write_chats("short", 1, 2), write_chats("long", 5, 8)
 cases = {
-    "100 chats": first_lines(short, scratch),
     f"{megabytes} MB, one short exchange each": short,
     f"{megabytes} MB, up to five long exchanges": long,
 }
+if not options.quick:
+    cases["100 chats"] = first_lines(short, scratch)
 print_table(
     ["CPU-seconds", "datasets.map", "tokenizers 1.x", "ratio (≥ 3)", "tokenizers 0.23", "ratio"],
     itertools.starmap(row, cases.items()),

@@ -56,9 +56,12 @@ def _print_tokens(name: str, tokens: Tokens) -> None:
         for each in tokens.pieces[:_MOST_TOKENS]
     ]
     unknowns = f", {tokens.unknown:,} unknown" * bool(tokens.unknown)
-    say(f"    {name}: length {len(tokens.ids):,}{unknowns}")
+    trained = f", {sum(tokens.loss_mask):,} trained on" if tokens.loss_mask else ""
+    say(f"    {name}: length {len(tokens.ids):,}{unknowns}{trained}")
     say(f"      pieces: {' '.join(pieces)}{more}")
     say(f"      ids: {' '.join(map(str, tokens.ids[:_MOST_TOKENS]))}{more}")
+    for text in tokens.trained or ():
+        say(f"      trained on: {quoted(text)}", style="green")
 
 
 def _print_notes(result: Preview, *, has_lengths: bool) -> None:

@@ -4,6 +4,7 @@ import itertools
 import json
 
 import seqmill
+from seqmill.inspecting import samples
 
 SPECIAL = ["<|end|>", "<|start|>", "<s>", "</s>", "<pad>", "<|user|>", "<|assistant|>", "<|call|>"]
 END, START, BOS, EOS, PAD = range(5)
@@ -126,10 +127,6 @@ def tokenized(task):
 def trained_texts(vocabulary, ids):
     """For each row, the text of each run of trained ids."""
     return [
-        [
-            vocabulary.spell([id_ for id_, _ in run])
-            for trained, run in itertools.groupby(zip(row, mask, strict=True), lambda pair: pair[1])
-            if trained
-        ]
+        samples.trained_texts(vocabulary, row, mask)
         for row, mask in zip(ids.to_lists(), ids.loss_mask.to_lists(), strict=True)
     ]

@@ -129,6 +129,20 @@ def test_encoding_word_by_word_changes_no_id(tmp_path, kind):
     assert any(ours._model._word_encoders.values())
 
 
+def test_a_token_added_to_t5_is_no_sentinel(tmp_path, build):
+    theirs = AutoTokenizer.from_pretrained("google-t5/t5-small")
+    theirs.add_tokens(["<new>"])
+    theirs.save_pretrained(tmp_path / "model")
+    ours = seqmill.HuggingFaceVocabulary(tmp_path / "model")
+    text = records_task(tmp_path / "t.jsonl", [{"targets": "go now " * 20}], seqmill.Feature(ours))
+    features = dict.fromkeys(["inputs", "targets"], seqmill.Feature(ours))
+    task = seqmill.Task("t", text.source, features, token_preprocessors=[seqmill.SpanCorruption()])
+
+    (example,) = seqmill.open_cache(build(task)).get_dataset("t", {"inputs": 64, "targets": 64})
+    sentinels = [token for token in map(ours.id_to_token, example["inputs"]) if "<" in token]
+    assert (ours.encode("<new>"), sentinels) == ([32100], ["<extra_id_0>", "<extra_id_1>", "</s>"])
+
+
 def test_the_two_releases_of_tokenizers_build_the_same_cache(tmp_path):
     save_model(tmp_path / "model", adds_bos=True)
     records = (json.dumps({"targets": WEB, "m": each}) + "\n" for each in CHATS)

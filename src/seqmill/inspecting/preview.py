@@ -15,6 +15,7 @@ from seqmill.cache.manifest import SkippedRecord
 from seqmill.columns.batch import BATCH_BYTES, Batch
 from seqmill.columns.ledger import Ledger
 from seqmill.errors import DataError, unknown
+from seqmill.inspecting.samples import trained_texts
 from seqmill.reading.task_examples import ExampleMaker
 from seqmill.records.decoding import decode_records
 from seqmill.records.encoding import encode_records
@@ -25,10 +26,12 @@ from seqmill.spec.task import Task
 MOST_SEARCHED = 1000  # records, in search of one that is kept
 
 
-class Tokens(Struct, frozen=True):
+class Tokens(Struct, frozen=True, omit_defaults=True):
     ids: list[int]
     pieces: list[str]
     unknown: int
+    loss_mask: list[bool] | None = None
+    trained: list[str] | None = None  # the text of each run that the mask trains on
 
 
 class Stage(Struct, frozen=True):
@@ -129,7 +132,8 @@ class _Tracer:
         runner = self._new_runner()
         for step, after_step in runner.steps(batch):
             batch = after_step
-            stages.append(_stage(step.name, batch.examples(), runner.ledger))
+            examples = runner.tokenizer.written.unmark(batch).examples()
+            stages.append(_stage(step.name, examples, runner.ledger))
             runner.ledger = Ledger(runner.ledger.skip_bad)  # each stage shows only its own drops
         if not batch:
             return
@@ -145,7 +149,8 @@ def _stage(step: str, examples: list[dict[str, Any]], ledger: Ledger) -> Stage:
 
 def _stored(task: Task, tokenized: Tokenized) -> list[dict[str, Any]]:
     names = [*task.stored_features, *task.passthrough]
-    return _with_pieces(task, {name: tokenized.columns[name].to_pylist() for name in names})
+    columns = {name: tokenized.columns[name].to_pylist() for name in names}
+    return _with_pieces(task, columns, _masks(tokenized.ids))
 
 
 def _as_read(
@@ -160,20 +165,30 @@ def _as_read(
     records = encode_records(columns, task.fields)
     stored = decode_records(records, task.fields, example_maker.fields_for(task.output_features))
     examples = example_maker.finish(stored, task.output_features, seed % 2**64).examples
-    rows = {name: examples.ids(name).to_lists() for name in task.output_features}
-    return _with_pieces(task, rows)
+    ids = {name: examples.ids(name) for name in task.output_features}
+    return _with_pieces(task, {name: rows.to_lists() for name, rows in ids.items()}, _masks(ids))
 
 
-def _with_pieces(task: Task, columns: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
-    def shown(name: str, value: Any) -> Any:
+def _masks(features: Mapping[str, Any]) -> dict[str, list[list[bool]]]:
+    return {
+        name: ids.loss_mask.to_lists() for name, ids in features.items() if ids.mask is not None
+    }
+
+
+def _with_pieces(
+    task: Task, columns: Mapping[str, list[Any]], masks: Mapping[str, list[list[bool]]]
+) -> list[dict[str, Any]]:
+    def shown(name: str, value: Any, number: int) -> Any:
         if name not in task.output_features or value is None:
             return value
         vocabulary = task.output_features[name].vocabulary
-        return Tokens(
-            value, list(map(vocabulary.id_to_token, value)), value.count(vocabulary.unk_id)
-        )
+        pieces, unknown = list(map(vocabulary.id_to_token, value)), value.count(vocabulary.unk_id)
+        if name not in masks:
+            return Tokens(value, pieces, unknown)
+        mask = masks[name][number]
+        return Tokens(value, pieces, unknown, mask, trained_texts(vocabulary, value, mask))
 
     return [
-        {name: shown(name, value) for name, value in zip(columns, row, strict=True)}
-        for row in zip(*columns.values(), strict=True)
+        {name: shown(name, value, number) for name, value in zip(columns, row, strict=True)}
+        for number, row in enumerate(zip(*columns.values(), strict=True))
     ]

@@ -8,8 +8,9 @@ import msgspec
 import numpy as np
 
 from seqmill.cache.dropped_examples import DROPPED_EXAMPLES, DroppedExample
-from seqmill.cache.manifest import TEXT_SUFFIX
+from seqmill.cache.manifest import TEXT_SUFFIX, FeatureInfo
 from seqmill.cache.shard_file import read_checked
+from seqmill.columns.tokens import MASK_SUFFIX
 from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.random_access import StoredExamples
 from seqmill.vocabularies import VOCABULARY_TYPES, Vocabulary
@@ -21,11 +22,23 @@ class Sample(msgspec.Struct, frozen=True):
 
     ids: dict[str, list[int]]
     text: dict[str, str]  # lacks the features whose vocabulary only the spec has
-    columns: dict[str, Any]  # those that pass through
+    columns: dict[str, Any]  # those that pass through, and the texts that a loss mask trains on
 
     def shown(self) -> dict[str, Any]:
         """Each feature as text, or as ids where it could not be decoded; then the columns."""
         return {**self.ids, **self.text, **self.columns}
+
+
+def trained_texts(vocabulary: Vocabulary, ids: list[int], mask: list[bool]) -> list[str]:
+    """The text of each run of ids that a loss mask trains on."""
+    runs = itertools.groupby(zip(ids, mask, strict=True), lambda pair: pair[1])
+    return [vocabulary.spell([id_ for id_, _ in run]) for is_trained, run in runs if is_trained]
+
+
+def _without_added(ids: list[int], feature: FeatureInfo) -> list[int]:
+    """Leaves out the BOS and EOS that every example has, so that any other stands out."""
+    has_eos = feature.add_eos and ids[-1:] == [feature.vocabulary.eos_id]
+    return ids[feature.add_bos : len(ids) - has_eos]
 
 
 class Sampler:
@@ -57,10 +70,14 @@ class Sampler:
             for name, value in example.items()
         }
         ids = {name: values[name] for name in features if name in values}
+        for name in ids:
+            if name + MASK_SUFFIX in values and (vocabulary := self._vocabulary(task, name)):
+                mask = values.pop(name + MASK_SUFFIX)
+                values[f"trained in {name}"] = trained_texts(vocabulary, ids[name], mask)
         return Sample(
             ids,
             text={
-                name: vocabulary.decode(ids[name])
+                name: vocabulary.spell(_without_added(ids[name], features[name]))
                 for name in ids
                 if (vocabulary := self._vocabulary(task, name))
             },

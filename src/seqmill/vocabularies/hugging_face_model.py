@@ -89,8 +89,11 @@ class Model:
 
     def _encode_quickly(self, tokenizer: Any, rows: list[str]) -> Ragged:
         if by_word := self._by_word(tokenizer):
-            with contextlib.suppress(library.LibraryError):
+            with contextlib.suppress(UnencodableRows):  # which counts words, not rows
                 return by_word.encode(rows)
+        return self._encode_joined(tokenizer, rows)
+
+    def _encode_joined(self, tokenizer: Any, rows: list[str]) -> Ragged:
         if self._joiner:
             with contextlib.suppress(library.LibraryError):  # row by row finds the row at fault
                 if ids := self._joiner.encode(tokenizer, rows):
@@ -99,7 +102,7 @@ class Model:
 
     def _by_word(self, tokenizer: Any) -> ByteLevelWords | None:
         if not library.IS_VERSION_1 and id(tokenizer) not in self._word_encoders:
-            encode = functools.partial(library.encode, tokenizer)
+            encode = functools.partial(self._encode_joined, tokenizer)
             self._word_encoders[id(tokenizer)] = ByteLevelWords.of(self._parts, encode)
         return self._word_encoders.get(id(tokenizer))
 
