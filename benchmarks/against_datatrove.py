@@ -2,11 +2,17 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
-from harness import arguments, corpus_spec, measure_build, measure_peer, print_table, repeat_to
+from harness import (
+    arguments,
+    corpus_spec,
+    measure_build,
+    measure_peer,
+    print_table,
+    python_with,
+    repeat_to,
+)
 from huggingface_hub import hf_hub_download
 
 GPT2 = {"type": "huggingface", "path": "hf://openai-community/gpt2/tokenizer.json"}
@@ -18,7 +24,7 @@ VOCABULARIES = {
 
 options = arguments(__doc__)
 scratch, megabytes = options.scratch, 4 if options.quick else 200
-python = scratch / "venv/bin/python"
+python = python_with("datatrove.txt", scratch)
 
 
 def two_files(records: Path) -> Path:
@@ -40,9 +46,6 @@ def compare(folder: Path, name: str) -> list:
     return [folder.name, name, ours.wall, theirs.wall, theirs.wall / ours.wall]
 
 
-uv, pins = [sys.executable, "-m", "uv", "--quiet"], Path(__file__).parent / "peers/datatrove.txt"
-subprocess.run([*uv, "venv", "--python", sys.executable, scratch / "venv"], check=True)
-subprocess.run([*uv, "pip", "install", "--compile-bytecode", "-p", python, "-r", pins], check=True)
 with (options.corpus / "lines.txt").open(encoding="utf-8") as lines:
     rows = (json.dumps({"text": line.rstrip("\n")}, ensure_ascii=False) + "\n" for line in lines)
     (scratch / "lines.jsonl").write_text("".join(rows), encoding="utf-8")

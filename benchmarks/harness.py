@@ -155,3 +155,13 @@ def first_lines(path: Path, folder: Path, count: int = 100) -> Path:
 
 def measure_peer(script: str, *args: object, python: object = sys.executable) -> Measurement:
     return measure([python, Path(__file__).with_name("peers") / f"{script}.py", *args])
+
+
+def python_with(pins: str, scratch: Path) -> Path:
+    """The interpreter of a separate environment, with the packages of a file in peers/."""
+    python, uv = scratch / pins / "bin/python", [sys.executable, "-m", "uv", "--quiet"]
+    if not python.exists():
+        subprocess.run([*uv, "venv", "--python", sys.executable, scratch / pins], check=True)
+        install = ["pip", "install", "--compile-bytecode", "-p", python]
+        subprocess.run([*uv, *install, "-r", Path(__file__).with_name("peers") / pins], check=True)
+    return python

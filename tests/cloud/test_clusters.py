@@ -13,7 +13,16 @@ import pytest
 
 import seqmill
 from seqmill import pipelines
-from tests.cloud.projects import LINES, REPOSITORY, data_in, leftovers, numbered, write_project
+from tests.cloud.projects import (
+    LINES,
+    REPOSITORY,
+    data_in,
+    leftovers,
+    names_in,
+    numbered,
+    write_project,
+)
+from tests.learning.duplicates.prose import REPETITIVE_DROPS, dropped, write_repetitive_project
 
 pytestmark = pytest.mark.full
 
@@ -78,6 +87,17 @@ def test_bad_data_on_dask_fails_only_its_task(dask_options, tmp_path, vocabulary
     with pytest.raises(pipelines.TasksFailed, match=r"packed\.tsv\.gz line 601") as raised:
         pipelines.build(spec, tmp_path / "cache", beam_args=dask_options)
     assert raised.value.result.built == ["plain"]
+
+
+def test_dask_drops_the_same_duplicates_and_leaks(dask_options, tmp_path):
+    spec = write_repetitive_project(tmp_path)
+    pipelines.build(spec, tmp_path / "local")
+    pipelines.build(spec, tmp_path / "cache", beam_args=dask_options)
+    assert data_in(tmp_path / "cache") == data_in(tmp_path / "local")
+    assert dropped(tmp_path / "cache", "web") == REPETITIVE_DROPS
+    assert [name for name in names_in(tmp_path / "cache") if "staging" in name] == []
+    figures = pipelines.measure_overlap(spec, cache=tmp_path / "cache", beam_args=dask_options)
+    assert figures == pipelines.measure_overlap(spec)
 
 
 # The last on Dask, since it leaves one worker.

@@ -28,6 +28,7 @@ from tests.cloud.projects import (
     write_project,
 )
 from tests.cloud.stand_ins import DataflowService
+from tests.learning.duplicates.prose import REPETITIVE_DROPS, dropped, write_repetitive_project
 
 pytestmark = pytest.mark.full
 
@@ -112,10 +113,19 @@ def test_a_vocabulary_is_trained_by_one_launch_and_used_by_the_next(gs, launch):
     storage.write(f"{gs.root}/spec.yaml", yaml.safe_dump(spec).encode())
     storage.write(f"{gs.root}/lines.txt", numbered("cat"))
     for job in ("analyze", "vocabulary", "deduplicate", "build"):
-        assert storage.exists(f"{gs.root}/own.model") == (job == "build")
+        assert storage.exists(f"{gs.root}/own.model") == (job in ("deduplicate", "build"))
         pipeline = launch(job=job, spec=f"{gs.root}/spec.yaml", cache=f"{gs.root}/cache")
         counters = run_staged.run(pipeline)
     assert counters["examples"] == LINES
+
+
+def test_duplicates_are_listed_by_one_launch_and_dropped_by_the_next(gs, launch):
+    where = {"spec": write_repetitive_project(gs.root), "cache": f"{gs.root}/cache"}
+    with pytest.raises(seqmill.SpecError, match="seqmill deduplicate"):
+        launch(**where)
+    for job in ("deduplicate", "build"):
+        run_staged.run(launch(job=job, **where))
+    assert dropped(where["cache"], "web") == REPETITIVE_DROPS
 
 
 def test_an_analysis_by_one_launch_is_used_by_the_next(launch, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import re
 from pydoc_data.topics import topics
 
 import seqmill
+from seqmill import storage
 from tests.small_tasks import BYTES, write_lines
 
 
@@ -50,6 +51,40 @@ def records_task(folder, name, splits, steps=(), features=("inputs", "targets"),
     if not isinstance(features, dict):
         features = dict.fromkeys(features, seqmill.Feature(BYTES))
     return seqmill.Task(name, source, features, steps, shuffle=False, **options)
+
+
+REPETITIVE_SPEC = """
+vocabularies: {bytes: {type: bytes}}
+tasks:
+  books:
+    source: {type: text, splits: {train: books.txt, test: test.txt}}
+    output_features: {text: bytes}
+  web:
+    source: {type: text, splits: {train: "web-*.txt"}}
+    output_features: {text: bytes}
+    deduplicate: {method: near, against: books}
+    remove_overlap: books
+"""
+REPETITIVE_DROPS = {
+    "near duplicate": 50,
+    "near duplicate of books": 20,
+    "overlap with books/test": 10,
+}
+
+
+def write_repetitive_project(folder):
+    """Returns the spec, whose task `web` has `REPETITIVE_DROPS`."""
+    lines = passages(40)
+    files = {
+        "spec.yaml": [REPETITIVE_SPEC],
+        "books.txt": lines[:20],
+        "test.txt": lines[20:30],
+        "web-0.txt": lines[:100],
+        "web-1.txt": [line.upper() for line in lines[50:150]],
+    }
+    for name, content in files.items():
+        storage.write(f"{folder}/{name}", "\n".join(content).encode())
+    return f"{folder}/spec.yaml"
 
 
 def dropped(cache, task, split="train"):

@@ -12,6 +12,7 @@ from seqmill.learning.duplicates import items
 from seqmill.pipelines import full_pass
 from seqmill.transforms import ReadTask
 from tests.learning.duplicates.prose import dropped, passages, records_task
+from tests.small_models import chat, save_model
 from tests.small_tasks import numbered, shard_bytes, text_task, texts, write_lines
 
 
@@ -45,9 +46,8 @@ def test_the_first_of_each_text_stays_as_with_a_plain_set(corpus):
     assert pipelines.verify(cache) == ["t"]
 
 
-@pytest.mark.parametrize(
-    ("spill", "workers"), [(True, 1), (False, 1), pytest.param(True, 2, marks=pytest.mark.full)]
-)
+@pytest.mark.parametrize(("spill", "workers"), [(True, 1), (False, 1), (True, 2)])
+@pytest.mark.full
 def test_the_result_does_not_depend_on_how_work_is_divided(
     corpus, build, monkeypatch, spill, workers
 ):
@@ -76,6 +76,7 @@ PAIRS = [("ab", "c"), ("a", "bc"), ("c", "ab"), ("ab", "d"), ("ab", "c")]
 
 
 @pytest.mark.parametrize(("features", "kept"), [((), [0, 1, 2, 3]), ("inputs", [0, 1, 2])])
+@pytest.mark.full
 def test_all_features_count_unless_some_are_named(build, stored, tmp_path, features, kept):
     rows = [{"inputs": a, "targets": b, "n": n} for n, (a, b) in enumerate(PAIRS)]
     options = {"deduplicate": {"features": features}, "passthrough": {"n": "int64"}}
@@ -83,6 +84,7 @@ def test_all_features_count_unless_some_are_named(build, stored, tmp_path, featu
     assert [each["n"] for each in stored(cache, "t")] == kept
 
 
+@pytest.mark.full
 def test_ready_ids_are_compared_too(build, stored, tmp_path):
     ids = {"ids": seqmill.Feature(seqmill.PassThroughVocabulary(100), add_eos=False)}
     rows = [{"ids": each} for each in ([1, 23], [12, 3], [1, 23])]
@@ -90,6 +92,20 @@ def test_ready_ids_are_compared_too(build, stored, tmp_path):
     assert [each["ids"] for each in stored(build(task), "t")] == [[1, 23], [12, 3]]
 
 
+@pytest.mark.full
+def test_conversations_are_compared_by_their_messages(build, stored, tmp_path):
+    vocabulary = seqmill.HuggingFaceVocabulary(save_model(tmp_path / "model"))
+    features = {"targets": seqmill.Feature(vocabulary, chat="messages")}
+    reordered = [dict(reversed(message.items())) for message in chat("a", "b")]
+    system = {"role": "system", "content": "a"}
+    chats = [chat("a", "b"), chat("a", "c"), reordered, [system, *chat("a", "b")]]
+    rows = [{"messages": each, "n": n} for n, each in enumerate(chats)]
+    options = {"deduplicate": "exact", "passthrough": {"n": "int64"}}
+    task = records_task(tmp_path, "t", {"train": rows}, (), features, **options)
+    assert [each["n"] for each in stored(build(task), "t")] == [0, 1, 3]
+
+
+@pytest.mark.full
 def test_a_bad_record_is_no_first_copy(build, tmp_path):
     rows = [{"targets": "a"}, {"targets": "a", "n": 1}, {"n": 2}, {"n": 3}]
     options = {"passthrough": {"n": "int64"}, "source": {"on_bad_record": "skip"}}
@@ -130,6 +146,7 @@ tasks:
 """
 
 
+@pytest.mark.full
 def test_a_member_of_a_family_gives_way_to_earlier_members(tmp_path):
     spec, cache = write_lines(tmp_path / "spec.yaml", [FAMILY]), tmp_path / "cache"
     for month, lines in {"01": "ab", "02": "bc"}.items():
@@ -148,6 +165,7 @@ class Preparations(pipelines.BuildObserver):
         self.work.append(work)
 
 
+@pytest.mark.full
 def test_a_change_to_a_named_task_rebuilds_those_that_depend_on_it(tmp_path):
     def rebuild(steps=(), cache="cache", **options):
         books, observer = text_task("books", tmp_path / "books.txt", steps), Preparations()
@@ -169,11 +187,13 @@ def test_a_change_to_a_named_task_rebuilds_those_that_depend_on_it(tmp_path):
     assert rebuild(lower, "moved") == (["web"], 0, ["a", "c"])
     next(tmp_path.glob("moved/_seqmill/duplicates/*/*.run")).unlink()
     assert rebuild(lower, "moved") == ([], 1, ["a", "c"])
+    # A reader that has the spec accepts the cache.
     assert seqmill.open_cache(
         tmp_path / "moved", [text_task("books", tmp_path / "books.txt", lower), web]
     ).get_dataset("web")
 
 
+@pytest.mark.full
 def test_a_bad_named_task_fails_only_those_that_depend_on_it(tmp_path):
     books = lines_task(tmp_path, "books", "a", steps=[lambda example: example["nothing"]])
     web = lines_task(tmp_path, "web", "ab", deduplicate={"against": "books"})
@@ -185,6 +205,7 @@ def test_a_bad_named_task_fails_only_those_that_depend_on_it(tmp_path):
     assert texts(tmp_path / "cache", "news") == ["a", "b"]
 
 
+@pytest.mark.full
 def test_steps_that_give_other_examples_the_second_time_fail_the_task(tmp_path):
     def keep_until_listed(example):
         is_listed = any((tmp_path / "cache").glob("_seqmill/duplicates/*/record.json"))

@@ -92,6 +92,7 @@ def test_show_and_the_report_put_drops_beside_what_they_matched(cache, cli, tmp_
 
 
 @pytest.mark.parametrize("run", [4, 13])
+@pytest.mark.full
 def test_long_examples_overlap_as_a_set_of_word_runs_says(build, tmp_path, run):
     def runs(text):
         return {words(text, at, at + run) for at in range(len(text.split()) - run + 1)}
@@ -113,6 +114,7 @@ def test_long_examples_overlap_as_a_set_of_word_runs_says(build, tmp_path, run):
     assert texts(build(task), "t") == expected
 
 
+@pytest.mark.full
 def test_a_long_text_is_shown_where_it_overlaps(build, tmp_path):
     before, leak = passages(200)[5:7]
     lines = {"train": [f"{before} {words(leak, 150, 170)}", "x"], "test": [leak]}
@@ -132,7 +134,7 @@ def test_evaluation_data_must_exist_and_fit(build, spec, monkeypatch):
         build(*spec)
 
 
-@pytest.mark.parametrize("near", [False, True])
+@pytest.mark.parametrize("near", [False, pytest.param(True, marks=pytest.mark.full)])
 def test_the_survey_counts_repeats_shared_examples_and_leaks(spec, near):
     figures = {(e.task, e.split): e for e in pipelines.measure_overlap(spec, near=near)}
     assert {key: (each.examples, each.repeats) for key, each in figures.items()} == {
@@ -157,6 +159,7 @@ tasks:
 """
 
 
+@pytest.mark.full
 def test_the_commands(cli, tmp_path):
     write_lines(tmp_path / "train.txt", [LONG, "a", "a", "a"])
     write_lines(tmp_path / "test.txt", [LONG, "b"])
