@@ -33,6 +33,27 @@ def streams(dataset: seqmill.Dataset) -> Iterator[tuple[str, Iterable]]:
     yield "tf.data", dataset.as_tf_dataset()
 
 
+def limits(dataset: seqmill.Dataset) -> Iterator[tuple[str, Iterable]]:
+    """What each library costs for an item when there is nothing to read."""
+    import grain
+    import tensorflow as tf
+    from torch.utils.data import DataLoader
+
+    yield "PyTorch, 1 worker, numbers", DataLoader(range(10**9), batch_size=None, num_workers=1)
+    yield "tf.data, one example again", tf.data.Dataset.from_tensors(next(iter(dataset))).repeat()
+    yield "grain, numbers", grain.MapDataset.range(10**9).shuffle(seed=0).to_iter_dataset()
+
+
+def batched_by_library(dataset: seqmill.Dataset) -> Iterator[tuple[str, Iterable]]:
+    from torch.utils.data import DataLoader
+
+    yield (
+        "PyTorch, 1 worker",
+        DataLoader(dataset.as_torch_dataset(), BATCH_SIZE, collate_fn=list, num_workers=1),
+    )
+    yield "tf.data, padded_batch", dataset.as_tf_dataset().padded_batch(BATCH_SIZE)
+
+
 def look_ups(cache: seqmill.Cache) -> Iterator[tuple[str, Iterable]]:
     import grain
 
@@ -75,6 +96,17 @@ def main() -> None:
             [name, round(per_second(packed, seconds)), round(per_second(single, seconds))]
             for (name, packed), (_, single) in zip(streams(batches), streams(examples), strict=True)
         ),
+    )
+    print_table(
+        [f"Single examples, in the library's batches of {BATCH_SIZE}", "Examples/s"],
+        (
+            [name, round(BATCH_SIZE * per_second(items, seconds))]
+            for name, items in batched_by_library(examples)
+        ),
+    )
+    print_table(
+        ["The library alone", "Items/s"],
+        ([name, round(per_second(items, seconds))] for name, items in limits(examples)),
     )
     print_table(
         ["Random access", "Examples/s"],

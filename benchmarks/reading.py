@@ -1,7 +1,8 @@
-"""Reads one cache with seqmill and with seqio: speed, packing, first batch and memory."""
+"""Reads one cache with seqmill and its peers: speed, packing, first batch and memory."""
 
 import atexit
 import functools
+import itertools
 import json
 import resource
 import subprocess
@@ -18,6 +19,7 @@ SMALL_TASKS = 1000
 OPEN_FILES = 256
 LATENCY = 0.03
 PAIR = {"inputs": 512, "targets": 512}
+ROW_NAMES = {"inputs": "encoder_input_tokens", "targets": "decoder_target_tokens"}
 # The task, the lengths, and whether rows are packed.
 CASES = {
     "pairs, packed": ("pairs", PAIR, True),
@@ -62,16 +64,73 @@ def seqio_batches(cache: str, name: str, lengths: dict[str, int], pack: bool) ->
     return dataset.batch(BATCH_SIZE).prefetch(4).as_numpy_iterator()
 
 
+def save_arrays(cache: Path, name: str) -> None:
+    """A task's ids, with EOS, as flat NumPy files beside the cache."""
+    import numpy as np
+
+    import seqmill
+
+    examples = list(seqmill.open_cache(cache).random_access(name))
+    for feature in examples[0].keys() & PAIR:
+        ids = [example[feature] for example in examples]
+        np.save(f"{cache}-{name}-{feature}-ids.npy", np.concatenate(ids))
+        np.save(f"{cache}-{name}-{feature}-offsets.npy", np.cumsum([0, *map(len, ids)]))
+
+
+def mapped(cache: str, name: str, feature: str, kind: str = "ids") -> Any:
+    import numpy as np
+
+    return np.asarray(np.load(f"{cache}-{name}-{feature}-{kind}.npy", mmap_mode="r"))
+
+
+def grain_batches(cache: str, name: str, lengths: dict[str, int], pack: bool) -> Batches:
+    """Grain at its fastest: from memory maps, with nothing to decode and no threads."""
+    import grain
+
+    arrays = {f: (mapped(cache, name, f), mapped(cache, name, f, "offsets")) for f in lengths}
+
+    def example(number: int) -> dict[str, Any]:
+        return {
+            ROW_NAMES[feature]: ids[offsets[number] : offsets[number + 1]][: lengths[feature]]
+            for feature, (ids, offsets) in arrays.items()
+        }
+
+    examples = grain.MapDataset.range(len(arrays["targets"][1]) - 1).shuffle(0).repeat()
+    rows = grain.experimental.FirstFitPackIterDataset(
+        examples.map(example).to_iter_dataset(grain.ReadOptions(0, 0)),
+        length_struct={ROW_NAMES[feature]: length for feature, length in lengths.items()},
+        num_packing_bins=BATCH_SIZE,
+        max_sequences_per_bin=None if pack else 1,
+    )
+    return iter(rows.batch(BATCH_SIZE))
+
+
+def memory_map_batches(cache: str, name: str, lengths: dict[str, int], pack: bool) -> Batches:
+    """The limit: slices from random places, with no examples, checksums, positions or weights."""
+    import numpy as np
+    from numpy.lib.stride_tricks import sliding_window_view
+
+    rng = np.random.default_rng(0)
+    rows = {
+        ROW_NAMES[f]: sliding_window_view(mapped(cache, name, f), n) for f, n in lengths.items()
+    }
+    return (
+        {key: each[rng.integers(len(each), size=BATCH_SIZE)] for key, each in rows.items()}
+        for _ in itertools.count()
+    )
+
+
 STORES = {scheme: functools.partial(store_batches, scheme) for scheme in ("gs", "s3")}
 READERS = {"seqmill": seqmill_batches, "seqio": seqio_batches, **STORES}
+OF_ARRAYS = {"grain": grain_batches, "memory map": memory_map_batches}
 
 
 def read_here(reader: str, cache: str, case: str, seconds: str, launched: str) -> None:
     import numpy as np
 
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
-    batches = READERS[reader](cache, *(CASES | MIXTURE_CASE)[case])
-    names = next(batches).keys() & {"encoder_input_tokens", "decoder_target_tokens"}
+    batches = (READERS | OF_ARRAYS)[reader](cache, *(CASES | MIXTURE_CASE)[case])
+    names = next(batches).keys() & ROW_NAMES.values()
     first_batch = time.time() - float(launched)
     tokens, slots = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
     started = time.perf_counter()
@@ -170,6 +229,18 @@ def main() -> None:
     speeds = ["M tokens/s", "seqio", "Ratio", *(f"{s}, {LATENCY * 1000:g} ms" for s in STORES)]
     pairs = [f"{name}, seqmill / seqio" for name in ("% full", "First batch s", "Peak MB")]
     harness.print_table(["Case", *speeds, *pairs], map(row, CASES))
+
+    def against_arrays(case: str) -> list[object]:
+        save_arrays(cache, CASES[case][0])
+        ours, grain, limit = (run(reader, case) for reader in ("seqmill", *OF_ARRAYS))
+        fills = f"{ours['fill']:.1f} / {grain['fill']:.1f}"
+        ratio = ours["speed"] / grain["speed"]
+        return [case, ours["speed"], grain["speed"], ratio, limit["speed"], fills]
+
+    harness.print_table(
+        ["Case", "M tokens/s", "grain", "Ratio", "Memory map", "% full, seqmill / grain"],
+        (against_arrays(case) for case in CASES if case != "span corruption"),
+    )
     mixed = {reader: run(reader, "mixture") for reader in ("seqmill", *STORES)}
     harness.print_table(
         [

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -13,6 +14,10 @@ from seqmill.cli.main import app
 from tests.small_tasks import all_files, numbered, text_task, texts, write_lines
 
 A, B, C = numbered(20, "a"), numbered(30, "b"), numbered(20, "c")
+SPEC = """
+vocabularies: {main: {type: bytes}}
+tasks: {t: {source: {type: text, splits: {train: a.txt}}, output_features: {text: main}}}
+"""
 
 
 @pytest.fixture
@@ -36,6 +41,7 @@ def newest(cache, task="t"):
     return seqmill.open_cache(cache).catalog.task(task)
 
 
+@pytest.mark.full
 def test_readers_stay_on_their_build_through_any_rebuilds(rebuild):
     versions, readers = [(A, 2), (B, 3), (C, 2), (A, 2), (B, 1)], []
     for lines, shards in versions:
@@ -84,10 +90,7 @@ def test_a_damaged_task_can_still_be_replaced(rebuild):
 
 
 def test_build_and_show_tell_of_earlier_builds(cli, tmp_path):
-    (tmp_path / "spec.yaml").write_text(
-        "tasks: {t: {source: {type: text, splits: {train: a.txt}}, "
-        "output_features: {text: main}}}\nvocabularies: {main: {type: bytes}}"
-    )
+    (tmp_path / "spec.yaml").write_text(SPEC)
     cache = tmp_path / "cache"
 
     def build(lines):
@@ -164,10 +167,7 @@ def test_prune_offers_to_remove_what_a_spec_no_longer_has(
         cache = rebuild(lines, name)
     build(text_task("old", tmp_path / "lines.txt"), seqmill.Mixture("mix", ["old"]))
     theirs = [write_lines(cache / name, ["{}"]) for name in ("gone/notes.txt", "app/manifest.json")]
-    (tmp_path / "spec.yaml").write_text(
-        "tasks: {'gone:stays': {source: {type: text, splits: {train: lines.txt}}, "
-        "output_features: {text: main}}}\nvocabularies: {main: {type: bytes}}"
-    )
+    (tmp_path / "spec.yaml").write_text(SPEC.replace("{t:", "{'gone:stays':"))
     arguments = ["prune", cache, "--keep", 1, "--spec", tmp_path / "spec.yaml", *options]
     result = CliRunner().invoke(app, list(map(str, arguments)), answer, catch_exceptions=False)
     assert (result.exit_code, "task gone" in result.stdout) == (0, True)
@@ -207,3 +207,29 @@ def test_a_build_without_a_seed_keeps_that_of_each_task(build, tmp_path):
         alone = build(task, seed=seed, cache=tmp_path / str(seed))
         assert texts(cache, task.name) == texts(alone, task.name)
     assert texts(cache, "seven") != texts(cache, "new")
+
+
+@pytest.mark.full
+def test_a_prune_that_is_cut_short_is_finished_by_the_next(rebuild, cli, tmp_path, monkeypatch):
+    for lines, name in [(A, "t"), (B, "t"), (C, "gone")]:
+        start = rebuild(lines, name, shards=1)
+    (tmp_path / "spec.yaml").write_text(SPEC)
+    remove, outcomes = storage.remove, set()
+    for allowed in itertools.count():
+        cache, removals = shutil.copytree(start, tmp_path / f"cache{allowed}"), itertools.count()
+
+        def failing(path, removals=removals, allowed=allowed):
+            if next(removals) >= allowed:
+                raise OSError("the disk is gone")
+            remove(path)
+
+        command = ["prune", cache, "--spec", tmp_path / "spec.yaml", "--yes"]
+        with monkeypatch.context() as patch:
+            patch.setattr(storage, "remove", failing)
+            was_whole = cli(*command).exit_code == 0
+        assert (cli(*command).exit_code, texts(cache, "t")) == (0, B)
+        outcomes.add(frozenset(all_files(cache)))
+        if was_whole:
+            break
+    assert (len(outcomes), allowed > 8) == (1, True)
+    assert (seqmill.open_cache(cache).task_names(), kept(cache)) == (["t"], [])
