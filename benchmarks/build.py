@@ -1,5 +1,6 @@
 """The main job against seqio's cache job and a bare tokenizer loop, and its memory."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -14,15 +15,23 @@ from harness import (
     t5_model,
 )
 
-# Megabytes for seqio, then the targets: times seqio's speed, and times the bare loop's wall time.
-CORPORA = {"lines.txt": (2, 150, 0.4), "pairs.tsv": (5, 70, 0.4), "docs.jsonl": (20, 10, 0.4)}
+# Megabytes for seqio, and the target: times seqio's speed.
+CORPORA = {"lines.txt": (2, 150), "pairs.tsv": (5, 70), "docs.jsonl": (20, 10)}
 
-options = arguments(__doc__)
+options = arguments(__doc__, tables=["bare", "seqio", "memory"])
 scratch, scale = options.scratch, 0.1 if options.quick else 1
 
 
-def build(path: Path, **task_options):
-    return measure_build(corpus_spec(path, **task_options), scratch)
+def build(path: Path, *flags, **task_options):
+    return measure_build(corpus_spec(path, **task_options), scratch, *flags)
+
+
+@functools.cache
+def large_build(name: str) -> tuple:
+    """The input, its build, and the start-up of a build with as many workers."""
+    large = repeat_to(options.corpus / name, 500 * scale, scratch)
+    start_up = build(first_lines(options.corpus / name, scratch), "--workers", 2)
+    return large, build(large, "--workers", 2), start_up
 
 
 def seqio(path: Path):
@@ -34,27 +43,28 @@ def seqio(path: Path):
     return measure_peer("seqio_cache", t5_model(), path, scratch / "seqio")
 
 
-def compare(name: str) -> list:
-    seqio_megabytes, times_seqio, times_bare = CORPORA[name]
+def against_bare_loop(name: str) -> list:
+    large, ours, our_start = large_build(name)
     small = first_lines(options.corpus / name, scratch)
-    large = repeat_to(options.corpus / name, 500 * scale, scratch)
-    medium = repeat_to(options.corpus / name, seqio_megabytes * scale, scratch)
-    ours, our_start = build(large), build(small)
     bare, bare_start = (measure_peer("bare_loop", t5_model(), each) for each in (large, small))
-    theirs, their_start = seqio(medium), seqio(small)
+    wall, bare_wall = ours.wall - our_start.wall, bare.wall - bare_start.wall
+    cpu_ratio = (ours.cpu - our_start.cpu) / (bare.cpu - bare_start.cpu)
+    return [name, wall, bare_wall, wall / bare_wall, cpu_ratio, our_start.wall]
+
+
+def against_seqio(name: str) -> list:
+    megabytes, target = CORPORA[name]
+    small = first_lines(options.corpus / name, scratch)
+    medium = repeat_to(options.corpus / name, megabytes * scale, scratch)
+    our_small, their_small = build(small), seqio(small)
 
     def rate(path, whole, start):
         return (path.stat().st_size - small.stat().st_size) / 1e6 / (whole.cpu - start.cpu)
 
-    our_rate, their_rate = rate(large, ours, our_start), rate(medium, theirs, their_start)
-    bare_rate = rate(large, bare, bare_start)
-    our_wall, bare_wall = ours.wall - our_start.wall, bare.wall - bare_start.wall
-    large.unlink()
+    ours, theirs = rate(*large_build(name)), rate(medium, seqio(medium), their_small)
     return [
-        *(name, our_rate, their_rate, f"{our_rate / their_rate:.1f} (≥ {times_seqio})"),
-        f"{bare_rate / their_rate:.1f}",
-        *(our_wall, bare_wall, f"{our_wall / bare_wall:.2f} (≤ {times_bare})"),
-        *(our_start.wall, their_start.wall, f"{our_start.wall / their_start.wall:.2f} (≤ 0.33)"),
+        *(name, ours, theirs, f"{ours / theirs:.1f} (≥ {target})"),
+        *(our_small.wall, their_small.wall, our_small.wall / their_small.wall),
     ]
 
 
@@ -68,18 +78,25 @@ def growth(shards: dict) -> list:
     ]
 
 
-print_table(
-    [
-        *("input", "MB per CPU-second", "seqio", "ratio", "the bare loop's ratio"),
-        *("seconds for 500 MB", "bare loop", "ratio"),
-        *("seconds for 100 lines", "seqio", "ratio"),
-    ],
-    map(compare, CORPORA),
-)
-print_table(
-    [
-        *("shards", "peak MB at 200 MB", "at 2 GB (< 1,500)", "growth (< 25%)"),
-        *("seconds for 200 MB", "for 2 GB", "ratio (≤ 11)"),
-    ],
-    map(growth, [{}, {"train": 1}]),
-)
+build(repeat_to(options.corpus / "lines.txt", 25, scratch))  # compiles, if no build has done so yet
+if "bare" in options.tables:
+    print_table(
+        ["input", "seconds for 500 MB", "bare loop", "ratio (≤ 0.4)", "in CPU time", "start-up"],
+        map(against_bare_loop, CORPORA),
+    )
+if "seqio" in options.tables:
+    print_table(
+        [
+            *("input", "MB per CPU-second", "seqio", "ratio"),
+            *("seconds for 100 lines", "seqio", "ratio (≤ 0.33)"),
+        ],
+        map(against_seqio, CORPORA),
+    )
+if "memory" in options.tables:
+    print_table(
+        [
+            *("shards", "peak MB at 200 MB", "at 2 GB (< 1,500)", "growth (< 25%)"),
+            *("seconds for 200 MB", "for 2 GB", "ratio (≤ 11)"),
+        ],
+        map(growth, [{}, {"train": 1}]),
+    )
