@@ -47,9 +47,9 @@ models = {
 }
 
 
-def build(path: Path, vocabulary: dict | None = None, **task_options: object) -> Measurement:
+def build(path: Path, vocabulary: dict | None) -> Measurement:
     """On two workers whatever the size, so that a tiny build has the start-up of a large one."""
-    return measure_build(corpus_spec(path, vocabulary, **task_options), scratch, "--workers", 2)
+    return measure_build(corpus_spec(path, vocabulary), scratch, "--workers", 2)
 
 
 def least(measure: Callable[[], Measurement], runs: int = 2) -> Measurement:
@@ -126,34 +126,33 @@ def awkward_inputs() -> Iterator[tuple[str, Path, str]]:
 def against_library(label: str, path: Path, name: str) -> list:
     spec = corpus_spec(path, {"type": "sentencepiece", "path": models[name]})
     ours, library = (
-        measure_build(spec, scratch, env=ENVIRONMENT | {"NUMBA_DISABLE_JIT": flag}) for flag in "01"
+        least(functools.partial(measure_build, spec, scratch, env=ENVIRONMENT | variables))
+        for variables in ({}, {"NUMBA_DISABLE_JIT": "1"})
     )
     return [label, name, ours.wall, library.wall, ours.wall / library.wall]
 
 
-def peak_memory() -> Iterator[list]:
+def memory_cases() -> Iterator[tuple[str, dict]]:
     lines = options.corpus / "lines.txt"
     for megabytes in (4, 400 * scale):
-        plain = build(repeat_to(lines, megabytes, scratch))
-        yield [f"a plain build of {megabytes:g} MB", round(plain.peak_mb), plain.wall]
+        yield f"a plain build of {megabytes:g} MB", corpus_spec(repeat_to(lines, megabytes, scratch))
 
     copies = round(100 * scale)
     (scratch / "copies.py").write_text(
         "def copies(row):\n"
         f"    return [{{'targets': str(n) + row['text']}} for n in range({copies})]\n"
     )
-    copied = build(repeat_to(lines, 4, scratch), preprocessors=[{"map": "copies.py:copies"}])
-    yield [
-        f"4 MB through a `map` that makes {copies} examples of each row",
-        round(copied.peak_mb),
-        copied.wall,
-    ]
+    spec = corpus_spec(repeat_to(lines, 4, scratch), preprocessors=[{"map": "copies.py:copies"}])
+    yield f"4 MB through a `map` that makes {copies} examples of each row", spec
 
     text = "\n".join(texts_of(repeat_to(options.corpus / "docs.jsonl", 155 * scale, scratch)))
     document = scratch / "document.jsonl"
     document.write_text(json.dumps({"text": text}, ensure_ascii=False) + "\n", "utf-8")
-    whole = build(document)
-    yield [f"one document of {len(text.encode()) / 1e6:.0f} MB", round(whole.peak_mb), whole.wall]
+    yield f"one document of {len(text.encode()) / 1e6:.0f} MB (≤ 1,500)", corpus_spec(document)
+
+
+def peak_memory(label: str, spec: dict) -> list:
+    return [label, *(round(measure_build(spec, scratch, "--workers", n).peak_mb) for n in (1, 2))]
 
 
 BUILD_HEADER = ["CPU-seconds", "bare loop", "ratio", "in wall time", "start-up", "bare loop's"]
@@ -186,4 +185,6 @@ if "awkward" in options.tables:
         (against_library(*case) for case in awkward_inputs()),
     )
 if "memory" in options.tables:
-    print_table(["Memory", "peak MB", "seconds"], peak_memory())
+    print_table(
+        ["Peak MB", "one worker", "two workers"], (peak_memory(*case) for case in memory_cases())
+    )

@@ -15,14 +15,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-from seqmill import compiling
+from seqmill import compiling, pipelines
 from seqmill.errors import DataError
 from seqmill.vocabularies import SentencePieceVocabulary, sentencepiece_model
 from seqmill.vocabularies.sentencepiece_model import Model
 from seqmill.vocabularies.wordwise import rows as row_kernels
-from seqmill.vocabularies.wordwise import word_table
+from seqmill.vocabularies.wordwise import encoder, word_table
+from tests.small_tasks import shard_bytes, text_task, write_lines
 
 Piece = ModelProto.SentencePiece
+CHECK_SAMPLE = Model._check_sample
 
 AS_WRITTEN = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False}
 MODELS = {
@@ -80,7 +82,7 @@ def by_library(monkeypatch):
 
     monkeypatch.setattr(compiling, "_expected_bytes", 1 << 40)
     monkeypatch.setattr(sentencepiece_model, "SMALLEST_COMPILED_BATCH", 0)
-    monkeypatch.setattr(sentencepiece_model, "_FIRST_CHECKED_BYTES", -(1 << 40))
+    monkeypatch.setattr(Model, "_check_sample", lambda *_: None)
     monkeypatch.setattr(Model, "_encode_by_library", spy)
     sentencepiece_model.load_model.cache_clear()
     yield seen
@@ -287,7 +289,8 @@ def test_threads_can_share_a_model(train, sentences, compare, monkeypatch):
 def test_a_difference_from_the_library_is_an_error(
     train, sentences, compare, monkeypatch, longest_checked
 ):
-    monkeypatch.setattr(sentencepiece_model, "_FIRST_CHECKED_BYTES", 1000)
+    monkeypatch.setattr(sentencepiece_model, "_SAMPLE_BYTES", 1000)
+    monkeypatch.setattr(Model, "_check_sample", CHECK_SAMPLE)
     monkeypatch.setattr(sentencepiece_model, "_LONGEST_CHECKED_BYTES", longest_checked)
     compare(train())(sentences)
     monkeypatch.setattr(compiling.Kernel, "__call__", compiling.Kernel.interpreted)
@@ -297,8 +300,24 @@ def test_a_difference_from_the_library_is_an_error(
 
 
 def test_checks_go_on_and_stay_a_small_part_of_the_work(train, sentences, by_library, monkeypatch):
-    monkeypatch.setattr(sentencepiece_model, "_FIRST_CHECKED_BYTES", 0)
+    monkeypatch.setattr(sentencepiece_model, "_SAMPLE_BYTES", 200)
+    monkeypatch.setattr(Model, "_check_sample", CHECK_SAMPLE)
     vocabulary, texts = SentencePieceVocabulary(train()), pa.array(sentences, pa.large_string())
     for _ in range(100):
         vocabulary.encode_batch(texts)
-    assert 0.002 < len(by_library) / (100 * len(sentences)) < 0.008
+    assert 0.001 < len(by_library) / (100 * len(sentences)) < 0.004
+
+
+def test_a_build_writes_the_same_shards_either_way(train, sentences, by_library, monkeypatch, tmp_path):
+    source = write_lines(tmp_path / "t.txt", sentences)
+    tasks = [text_task("t", source, vocabulary=SentencePieceVocabulary(train("unigram")))]
+    pipelines.build(tasks, tmp_path / "small")
+    assert len(by_library) == len(sentences)
+
+    by_library.clear()
+    monkeypatch.setattr(encoder, "_TO_LOAD", -(1 << 30))
+    monkeypatch.setattr(encoder, "_TO_COMPILE", source.stat().st_size)
+    sentencepiece_model.load_model.cache_clear()
+    pipelines.build(tasks, tmp_path / "large")
+    assert by_library == []
+    assert shard_bytes(tmp_path / "large") == shard_bytes(tmp_path / "small") != {}

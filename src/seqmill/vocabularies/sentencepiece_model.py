@@ -20,7 +20,8 @@ from seqmill.vocabularies.wordwise.encoder import Encoder, Unsupported, break_ev
 
 SMALLEST_COMPILED_BATCH = 4096  # in bytes; on fewer, the calls cost more than they save
 
-_FIRST_CHECKED_BYTES, _CHECKED_ONE_IN = 32 << 10, 256
+# A check is made each time that a sample is due. Smaller ones would find the library's data cold.
+_SAMPLE_BYTES, _CHECKED_ONE_IN = 32 << 10, 512
 _LONGEST_CHECKED_BYTES = 1 << 20
 
 _Piece = ModelProto.SentencePiece
@@ -39,7 +40,7 @@ class Model:
                 raise Unusable("it has extra ids of its own", "Remove `extra_ids`") from None
             raise Unusable(f"it is damaged ({str(error).strip()})", _GIVE_THE_MODEL) from None
         self._break_even = break_even(self._proto)
-        self._bytes_to_check = _FIRST_CHECKED_BYTES
+        self._bytes_to_check = _SAMPLE_BYTES
         self._rng = np.random.default_rng(0)
 
     def encode(self, texts: pa.Array) -> Ragged:
@@ -80,7 +81,7 @@ class Model:
     def _check_sample(self, texts: pa.Array, ids: Ragged) -> None:
         """Compares some random rows with the library, which may have been built in another way."""
         self._bytes_to_check += texts.nbytes // _CHECKED_ONE_IN
-        if self._bytes_to_check <= 0 or not len(texts):
+        if self._bytes_to_check < _SAMPLE_BYTES or not len(texts):
             return
         count = min(len(texts), len(texts) * self._bytes_to_check // texts.nbytes + 1)
         rows = self._rng.choice(len(texts), count, replace=False)

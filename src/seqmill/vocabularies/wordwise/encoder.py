@@ -1,5 +1,6 @@
 """Sets the kernels up for one model, and runs them on batches of rows."""
 
+import operator
 import threading
 from typing import Any
 
@@ -20,7 +21,7 @@ from seqmill.vocabularies.wordwise.unigram import Lattice
 from seqmill.vocabularies.wordwise.word_table import SLACK, new_table
 
 # The bytes of text on which the kernels save as much time as it takes to prepare them.
-_TO_LOAD, _TO_LOAD_A_PIECE, _TO_COMPILE = 3_000_000, 40, 24_000_000
+_TO_LOAD, _TO_LOAD_A_PIECE, _TO_COMPILE = 3_000_000, 80, 24_000_000
 
 _UNKNOWN_PENALTY = 10
 _LARGEST_SCORE = 1e20  # sums of scores must stay finite
@@ -130,8 +131,9 @@ class Encoder:
 def _columns(proto: Any) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """The name, type and score of each piece."""
     trainer, kind, pieces = proto.trainer_spec, proto.SentencePiece, proto.pieces
-    kinds = np.array([piece.type for piece in pieces])
-    scores = np.array([piece.score for piece in pieces], np.float32)
+    fields = np.dtype([("piece", object), ("type", np.int32), ("score", np.float32)])
+    table = np.fromiter(map(operator.attrgetter("piece", "type", "score"), pieces), fields)
+    kinds, scores = table["type"].copy(), table["score"].copy()
     is_supported = {
         trainer.UNIGRAM: kind.NORMAL in kinds and abs(scores).max() < _LARGEST_SCORE,
         # BPE splits an unused piece the way that it was last merged, anywhere in the row.
@@ -140,7 +142,7 @@ def _columns(proto: Any) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     if not is_supported.get(trainer.model_type) or len(pieces) > MOST_PIECES:
         raise Unsupported
     try:
-        return pa.array([piece.piece for piece in pieces], pa.large_string()), kinds, scores
+        return pa.array(table["piece"].tolist(), pa.large_string()), kinds, scores
     except pa.ArrowInvalid:  # a piece is not UTF-8
         raise Unsupported from None
 
