@@ -10,6 +10,7 @@ import functools
 import json
 import multiprocessing
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -109,9 +110,8 @@ def against_bare_loop(
 
 def awkward_inputs() -> Iterator[tuple[str, Path, str]]:
     rng, size = random.Random(0), int(20e6 * scale)
-    # Characters drawn by their frequency in the Chinese help, so that no phrase repeats.
-    (chinese,) = options.corpus.glob("parallel/*zh-CN*")
-    letters = [each for each in chinese.read_text("utf-8") if each >= "\u3000"]
+    # Characters are drawn by their frequency in the corpus, so that no phrase repeats.
+    letters = re.findall("[\u4e00-\u9fff，。]", (options.corpus / "pairs.tsv").read_text("utf-8"))
     lines = ("".join(rng.choices(letters, k=100)) + "\n" for _ in range(size // 300))
     (scratch / "chinese.txt").write_text("".join(lines), "utf-8")
     (scratch / "base64.txt").write_bytes(base64.encodebytes(rng.randbytes(size * 3 // 4)))
@@ -135,7 +135,10 @@ def against_library(label: str, path: Path, name: str) -> list:
 def memory_cases() -> Iterator[tuple[str, dict]]:
     lines = options.corpus / "lines.txt"
     for megabytes in (4, 400 * scale):
-        yield f"a plain build of {megabytes:g} MB", corpus_spec(repeat_to(lines, megabytes, scratch))
+        yield (
+            f"a plain build of {megabytes:g} MB",
+            corpus_spec(repeat_to(lines, megabytes, scratch)),
+        )
 
     copies = round(100 * scale)
     (scratch / "copies.py").write_text(

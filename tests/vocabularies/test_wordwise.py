@@ -19,8 +19,8 @@ from seqmill import compiling, pipelines
 from seqmill.errors import DataError
 from seqmill.vocabularies import SentencePieceVocabulary, sentencepiece_model
 from seqmill.vocabularies.sentencepiece_model import Model
-from seqmill.vocabularies.wordwise import rows as row_kernels
 from seqmill.vocabularies.wordwise import encoder, word_table
+from seqmill.vocabularies.wordwise import rows as row_kernels
 from tests.small_tasks import shard_bytes, text_task, write_lines
 
 Piece = ModelProto.SentencePiece
@@ -308,7 +308,9 @@ def test_checks_go_on_and_stay_a_small_part_of_the_work(train, sentences, by_lib
     assert 0.001 < len(by_library) / (100 * len(sentences)) < 0.004
 
 
-def test_a_build_writes_the_same_shards_either_way(train, sentences, by_library, monkeypatch, tmp_path):
+def test_a_build_writes_the_same_shards_either_way(
+    train, sentences, by_library, monkeypatch, tmp_path
+):
     source = write_lines(tmp_path / "t.txt", sentences)
     tasks = [text_task("t", source, vocabulary=SentencePieceVocabulary(train("unigram")))]
     pipelines.build(tasks, tmp_path / "small")

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.compiling import BreakEven
+from seqmill.compiling import BreakEven, Kernel
 from seqmill.ragged import Ragged
 from seqmill.records.encoding import from_binary
 from seqmill.vocabularies.wordwise.bpe import LONGEST_MERGED_WORD, Symbols
@@ -28,7 +28,7 @@ _LARGEST_SCORE = 1e20  # sums of scores must stay finite
 
 
 def break_even(proto: Any) -> BreakEven:
-    kernels = [insert_pieces, mark_neighbours, normalize_rows, encode_rows]
+    kernels: list[Kernel] = [insert_pieces, mark_neighbours, normalize_rows, encode_rows]
     to_load = _TO_LOAD + _TO_LOAD_A_PIECE * len(proto.pieces)
     return BreakEven(kernels, to_load=to_load, to_compile=_TO_COMPILE)
 

@@ -104,7 +104,7 @@ def _encode_row(
                     score += pieces.scores[ids[place]]
                 score = best_path(pieces, work.lattice, text, start, size, score)
                 count = write_path(pieces, work.lattice, text, start, size, ids, count)
-                scored, bound = count, int(min(abs(score), RESET_BEYOND)) + 1
+                scored, bound = count, int(min(float(abs(score)), RESET_BEYOND)) + 1
             elif size <= LONGEST_MERGED_WORD:
                 count = merge(pieces, work.symbols, text, start, size, ids, count)
             else:
