@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sqlite3
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -39,6 +41,15 @@ READERS = {
     "def word(): return str(numpy.loadtxt(HERE / 'words/a.txt', str))",
     "thread": "from concurrent.futures import ThreadPoolExecutor as Pool\ndef word():\n"
     "  return Pool(1).submit(lambda: (HERE / 'words/a.txt').read_text()).result()",
+    "for_update": "def word(): return open(HERE / 'words/a.txt', 'r+').read()",
+    "descriptor": "def word(): return open(os.open(HERE / 'words/a.txt', os.O_RDONLY)).read()",
+    "linecache": "import linecache\ndef word():\n  linecache.checkcache()\n"
+    "  return linecache.getline(str(HERE / 'words/a.txt'), 1).strip()",
+    "command": "import subprocess\n"
+    "def word(): return subprocess.check_output(['cat', 'words/a.txt'], cwd=HERE, text=True)",
+    "unpickled": "class Words:\n  def __getstate__(self): return HERE / 'words/a.txt'\n"
+    "  def __setstate__(self, path): self.text = path.read_text()\n"
+    "words = Words()\ndef word(): return words.text",
 }
 
 
@@ -114,6 +125,66 @@ def test_a_copied_project_is_up_to_date_and_follows_its_own_files(project, cli, 
     assert f"{copy}/words/a.txt, which its code reads, is gone" in plan(cli, copy)
 
 
+def test_a_copied_project_that_spells_out_a_path_still_follows_that_file(project, cli, tmp_path):
+    folder = project(f"{WORD}def word(): return open('{tmp_path}/project/words/a.txt').read()")
+    build(folder, only="first")
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    assert build(copy, only="first") == []
+    (folder / "words/a.txt").write_text("new")
+    assert "first: to build" in plan(cli, copy)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("is_written", [False, True])
+def test_a_database_is_an_input_unless_the_code_writes_to_it(project, is_written):
+    query = "insert into words values ('more')" if is_written else "select * from words"
+    folder = project(
+        f"{WORD}import sqlite3\ndef word():\n  with sqlite3.connect(HERE / 'words.db') as base:\n"
+        f"    return str(base.execute({query!r}).fetchall())"
+    )
+    base = sqlite3.connect(folder / "words.db")
+    base.executescript("create table words(word)")
+    build(folder, only="first")
+    assert build(folder, only="first") == []
+    base.executescript("insert into words values ('new')")
+    assert build(folder, only="first") == ([] if is_written else ["first"])
+
+
+@pytest.mark.full
+def test_a_file_that_a_command_writes_for_the_code_is_no_input(project):
+    folder = project(
+        "def step(example):\n  os.system(f'echo {example[\"text\"]} >{HERE}/scratch')\n"
+        "  return dict(text=open(HERE / 'scratch').read().strip())"
+    )
+    build(folder, only="first")
+    assert sorted(texts(folder / "cache", "first")) == numbered(2)
+    assert build(folder, only="first") == []
+
+
+@pytest.mark.full
+def test_a_search_through_the_project_does_not_count_the_cache(project):
+    folder = project(WORD + "def word(): return str(len(list(HERE.rglob('*.txt'))))")
+    build(folder, only="first")
+    assert build(folder, only="first") == []
+
+
+@pytest.mark.full
+def test_a_library_reads_the_files_of_a_project_in_a_hidden_folder(project, monkeypatch, tmp_path):
+    monkeypatch.setattr("seqmill.user_code.opened_files._LIBRARIES_OWN", (f"{tmp_path}/",))
+    build(folder := project(WORD + READERS["library"]), only="first")
+    (folder / "words/a.txt").write_text("new")
+    assert build(folder, only="first") == ["first"]
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="there is no /dev/shm")
+def test_a_file_in_shared_memory_is_an_input(project):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        build(folder := project(f"{WORD}def word(): return 'a' + open({file.name!r}).read()"))
+        Path(file.name).write_text("new")
+        assert build(folder) == ["first", "second"]
+
+
 def test_logs_and_temporary_files_are_no_inputs(project):
     folder = project(
         WORD + "def word():\n"
@@ -161,7 +232,7 @@ def test_an_interrupted_builds_units_are_reused_only_if_the_file_is_the_same(pro
 
 
 def test_a_file_that_changes_between_two_reads_fails_the_task(project):
-    edit = "os.system(f'echo more >> {HERE}/words/a.txt')"
+    edit = "os.truncate(HERE / 'words/a.txt', len(open(HERE / 'words/a.txt').read()) + 1)"
     folder = project(f"{WORD}def word(): {edit}; return open(HERE / 'words/a.txt').read()")
     with pytest.raises(pipelines.TasksFailed, match="which its code reads, changed during"):
         build(folder, only="first")
@@ -171,9 +242,10 @@ def test_a_file_that_changes_between_two_reads_fails_the_task(project):
     "code",
     [
         "def word(): return os.environ.get('SEQMILL_WORD', '-')",
+        "def word(): return os.path.expandvars('${SEQMILL_WORD}/words')",
         "NAME = 'SEQMILL_WORD'\nfrom os import getenv\ndef word(): return str(getenv(NAME))",
     ],
-    ids=["literal", "constant"],
+    ids=["literal", "expanded", "constant"],
 )
 def test_a_variable_that_the_code_names_counts_and_is_not_stored(project, cli, monkeypatch, code):
     build(folder := project(WORD + code), only="first")

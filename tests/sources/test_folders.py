@@ -43,6 +43,16 @@ def test_a_folder_means_all_data_files_beneath_it(texts, pattern):
     assert texts(pattern, *data, *others) == data
 
 
+def test_an_editors_copies_do_not_double_a_file(texts):
+    assert texts("d", "d/a.txt", "d/a.txt~", "d/a.txt.bak", "d/#a.txt#") == ["d/a.txt"]
+
+
+def test_an_unfinished_download_is_refused(texts):
+    with pytest.raises(SpecError, match=r"unfinished download: d/b\.txt\.part"):
+        texts("d", "d/a.txt", "d/b.txt.part")
+    assert texts("d/*.part") == ["d/b.txt.part"]
+
+
 def test_a_folder_on_a_store_is_read_alike(read, monkeypatch):
     store = fsspec.filesystem("memory")
     monkeypatch.setattr(type(store), "store", {})

@@ -27,6 +27,14 @@ REFUSED = {
     "n": "n = 0\ndef change(x):\n  global n\n  n += 1\n  return dict(text=str(n))",
     "ids": "import itertools\nids = itertools.count()\n"
     "def change(x): return dict(text=str(next(ids)))",
+    "state.n": "import types\nstate = types.SimpleNamespace(n=0)\n"
+    "def change(x): state.n += 1; return dict(text=str(state.n))",
+    "bits": "import zlib\nbits = bytearray(10**4)\ndef keep(x):\n"
+    "  at = zlib.crc32(x['text'].encode()) % len(bits)\n"
+    "  new, bits[at] = not bits[at], 1\n  return new",
+    "inherited": "inherited = set()\nclass B:\n"
+    f"  def __call__(self, x): {FIRST_TIME.format('inherited')}\n"
+    "class K(B): pass\nkeep = K()",
     "past": "past = []\ndef change(x): past.append(x['text']); return dict(text=past[0])",
 }
 MEMO = "M = {}\ndef f(t):\n  if t not in M: M[t] = t.upper()\n  return M[t]\n"
@@ -36,6 +44,9 @@ ALLOWED = {
     "dict": MEMO + "def change(x): x['text'] = f(x['text']) + '!'; return x",
     "bounded": MEMO + "def keep(x):\n  if len(M) > 3: M.pop(next(iter(M)))\n  return f(x['text'])",
     "lazy": "W = set()\ndef keep(x):\n  if not W: W.update('ab')\n  return x['text'] not in W",
+    "parser": "import html.parser\nclass P(html.parser.HTMLParser):\n"
+    "  def handle_data(self, data): self.text = data\n"
+    "p = P()\ndef change(x): p.feed(x['text']); p.close(); return dict(text=p.text)",
     "reused_result": "R = {}\ndef change(x): R['text'] = x['text']; return R",
     "rng": MEMO + "def change(x, rng): return dict(text=f(x['text']) + str(rng.random()))",
     "own_random": MEMO + "from random import random as draw\n"
@@ -63,6 +74,28 @@ def test_a_function_with_a_memory_is_refused(tmp_path, variable):
 @pytest.mark.parametrize("case", ALLOWED)
 def test_a_memo_is_allowed(tmp_path, case):
     assert len(read(task_of(tmp_path, ALLOWED[case]))) > 30
+
+
+def test_a_large_tree_is_not_walked_for_each_batch(tmp_path):
+    visited = []
+
+    class Node(dict):
+        def values(self):
+            visited.append(self)
+            return super().values()
+
+    def tree(depth):
+        return Node({letter: tree(depth - 1) for letter in "abcdefghij" if depth})
+
+    class Known:
+        def __call__(self, example):
+            return example["text"][0] not in self.words
+
+    known = Known()
+    known.words = tree(4)
+    path = write_lines(tmp_path / "lines.txt", numbered(50))
+    assert len(read(text_task("t", path, [seqmill.Filter(known)]))) == 50
+    assert 0 < len(visited) < 2000  # of 11,111 nodes
 
 
 def test_a_build_refuses_it_too_and_publishes_nothing(tmp_path):

@@ -14,6 +14,7 @@ from seqmill.cache.layout import Layout
 from seqmill.cache.lease import Lease
 from seqmill.cache.lock import locked
 from seqmill.hashing import digest
+from seqmill.user_code.opened_files import AccessLog
 
 # Who has the cache's lock while the job runs. A launcher that waits for the job keeps it, and one
 # that only submits the job hands it over. A user's own pipeline locks only while it publishes.
@@ -46,6 +47,10 @@ class Job:
     @property
     def plans(self) -> dict[str, TaskPlan]:
         return self._saved.by_task
+
+    @property
+    def access_log(self) -> AccessLog:
+        return self._saved.log
 
     @property
     def is_on_cluster(self) -> bool:

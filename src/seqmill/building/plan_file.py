@@ -5,6 +5,7 @@ Every worker loads it, so long lists of input files lie apart, in pages that are
 
 import dataclasses
 import functools
+import io
 import pickle
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from seqmill.building.plan import SplitPlan, TaskPlan
 from seqmill.errors import JobError
 from seqmill.hashing import digest
 from seqmill.storage import File
+from seqmill.user_code.opened_files import AccessLog
 from seqmill.user_code.shipping import pack_plans
 
 MOST_FILES_INLINE = 10_000
@@ -26,6 +28,7 @@ FILES_PER_PAGE = 1024
 class SavedPlans:
     by_task: dict[str, TaskPlan]
     work_ids: dict[str, str]  # saved, since computing one would read every page of the task's files
+    log: AccessLog  # of the files that this process's copy of the user's code opens
 
 
 def save_plans(path: str, plans: Sequence[TaskPlan]) -> str:
@@ -35,7 +38,9 @@ def save_plans(path: str, plans: Sequence[TaskPlan]) -> str:
     if files > MOST_FILES_INLINE:
         plans = _with_paged_files(plans, f"{path}.files")
     entries = zip(plans, work_ids, strict=True)
-    content = pack_plans({plan.task.name: (plan, work_id) for plan, work_id in entries})
+    # The surveys come first, since the user's objects may open files while they are unpickled.
+    content = pickle.dumps([plan.code for plan in plans])
+    content += pack_plans({plan.task.name: (plan, work_id) for plan, work_id in entries})
     storage.write(path, content)
     return digest(content)
 
@@ -52,10 +57,14 @@ def load_plans(path: str, sha256: str) -> SavedPlans:
     # Loading runs code, which being able to write to the cache must not allow.
     if digest(content) != sha256:
         raise JobError(f"{path} was changed during the build.\nBuild again.")
-    entries = pickle.loads(content).items()
+    pickles = io.BytesIO(content)
+    log = AccessLog(pickle.load(pickles))
+    with log.listening():
+        entries = pickle.load(pickles).items()
     return SavedPlans(
         {task: plan for task, (plan, _) in entries},
         {task: work_id for task, (_, work_id) in entries},
+        log,
     )
 
 

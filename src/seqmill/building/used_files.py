@@ -49,17 +49,20 @@ def compare_uses(code: CodeSurvey, earlier: Uses | None) -> tuple[list[str], Use
         for name in earlier.variables | code.variables
         if earlier.variables.get(name) != code.variables.get(name)
     ]
-    changes_to_files, files = changed_files(earlier, code.folder)
+    changes_to_files, files = changed_files(earlier, code)
     libraries, folder = earlier.libraries | code.libraries, code.folder if files else ""
     now = Uses(libraries, code.variables, files, folder, earlier.on_cluster)
     return changes + changes_to_files, now
 
 
-def changed_files(earlier: Uses, folder: str) -> tuple[list[str], dict[str, UsedFile]]:
-    """What has changed, and the files as they are now. The code now lies in `folder`."""
+def changed_files(earlier: Uses, code: CodeSurvey) -> tuple[list[str], dict[str, UsedFile]]:
+    """What has changed, and the files as they are now."""
     changes, files = [], {}
-    for old_path, before in earlier.files.items():
-        path = _moved(old_path, earlier.folder, folder)
+    # Code that was moved or copied reads the files that went with it, unless it spells out a path.
+    expected = {
+        _moved(path, earlier.folder, code.folder): each for path, each in earlier.files.items()
+    } | {path: each for path, each in earlier.files.items() if path.startswith(code.spelt_paths)}
+    for path, before in expected.items():
         files[path] = now = look_at(path, before)
         if now.content is None and earlier.on_cluster:
             files[path] = before  # the workers may have files that this machine lacks
@@ -70,7 +73,6 @@ def changed_files(earlier: Uses, folder: str) -> tuple[list[str], dict[str, Used
 
 
 def _moved(path: str, old_folder: str, folder: str) -> str:
-    """Code in a project that was moved or copied reads the files that went with it."""
     if not (old_folder and folder and os.path.isabs(path)) or old_folder == folder:
         return path
     relative = os.path.relpath(path, old_folder)

@@ -25,14 +25,15 @@ from seqmill.user_code.opened_files import Access, AccessLog
 class _Note(msgspec.Struct):
     read: list[tuple[str, UsedFile]]
     written: set[str]  # what the code writes is its scratch space or its log, and no input
+    writable: set[str] = set()  # inputs, unless they turn out to change
 
 
 class _Recorder:
-    """One for each job in each process, since that is how long the code's memos last."""
+    """Saves each entry of a process's log once for each task that it concerns."""
 
-    def __init__(self, job: Job) -> None:
-        self.log = AccessLog({key for plan in job.plans.values() for key in plan.code.functions})
-        self._job = job
+    def __init__(self, job: Job, log: AccessLog) -> None:
+        self.log = log
+        self._job, self._cache = job, os.path.join(job.layout.root, "")
         self._saved: dict[str, int] = {}  # by task, how far into the log
         self._inputs: dict[str, set[str]] = {}
         self._lock = threading.Lock()
@@ -54,7 +55,10 @@ class _Recorder:
         if task not in self._inputs:
             inputs = self._job.plans[task].inputs.values()
             self._inputs[task] = {file.path for files in inputs for file in files}
-        path, own = os.path.abspath(path), (self._job.staging, self._job.blocks.folder)
+        own = self._job.staging, self._job.blocks.folder
+        if path.endswith("/"):  # code that searches the project also lists the cache inside it
+            return os.path.join(os.path.abspath(path), "").startswith((*own, self._cache))
+        path = os.path.abspath(path)
         return path in self._inputs[task] or path.startswith(own)
 
 
@@ -66,10 +70,12 @@ def _add(note: _Note, access: Access) -> None:
     # JSON has no way to write a name that is not UTF-8, so such a file goes unrecorded.
     if access.path.encode(errors="ignore").decode() != access.path:
         return
-    if access.is_write:
+    if access.purpose == "write":
         if os.path.exists(access.path):
             note.written.add(os.path.abspath(access.path))
         return
+    if access.purpose == "either":
+        note.writable.add(os.path.abspath(access.path))
     now = look_at(access.path)
     if access.stamp is None:  # a folder, or a file that was not there
         note.read.append((access.path, UsedFile("", None) if now.stamp else now))
@@ -83,7 +89,7 @@ def recording_uses(job: Job, task: str) -> Iterator[None]:
         yield
         return
     with _one_recorder_at_a_time:
-        recorder = _recorder_of(job)
+        recorder = _recorder_of(job, job.access_log)
     with recorder.log.listening():
         yield
     recorder.save(task)
@@ -93,10 +99,9 @@ def gather_uses(job: Job, task: str) -> Uses:
     """Raises if one file had two contents, since the examples would then be a blend."""
     code, files = job.plans[task].code, {}
     for path, versions in _noted_versions(job, task).items():
-        contents = {each.content for each in versions}
-        if len(contents) == 1 and CHANGING not in versions:
+        if _is_steady(versions):
             files[path] = versions[0]
-        elif None in contents or path.endswith("/"):
+        elif any(each.content is None for each in versions) or path.endswith("/"):
             files[path] = CHANGING  # perhaps the code's own doing, so the next build settles it
         else:
             raise DataError(
@@ -113,7 +118,7 @@ def outdated_work(job: Job, task: str) -> list[str]:
         earlier = gather_uses(job, task)
     except (DataError, msgspec.DecodeError):
         return ["a file that its code reads has changed"]
-    return changed_files(earlier, earlier.folder)[0]
+    return changed_files(earlier, job.plans[task].code)[0]
 
 
 def _noted_versions(job: Job, task: str) -> dict[str, list[UsedFile]]:
@@ -134,7 +139,16 @@ def _noted_versions(job: Job, task: str) -> dict[str, list[UsedFile]]:
         for path, version in note.read:
             if os.path.abspath(path) not in written:
                 versions.setdefault(path, []).append(version)
-    return dict(sorted(versions.items()))
+    writable = {path for note in notes for path in note.writable}
+    return {
+        path: seen
+        for path, seen in sorted(versions.items())
+        if _is_steady(seen) or os.path.abspath(path) not in writable
+    }
+
+
+def _is_steady(versions: list[UsedFile]) -> bool:
+    return len({each.content for each in versions}) == 1 and CHANGING not in versions
 
 
 def _notes_folder(job: Job, task: str) -> str:

@@ -8,6 +8,7 @@ _LEFT_BY_TOOLS = re.compile(
     | .*\.crc | .*_\$folder\$ | .*\._COPYING_  # Hadoop
     | beam-temp-.* | cache-[0-9a-f]{16}.*\.arrow  # Beam, and the `datasets` library
     | __MACOSX | __pycache__ | Thumbs\.db | desktop\.ini | ~\$.*  # desktops and Office
+    | .*~ | .*\.bak | \#.*\#  # editors' copies
     """,
     re.VERBOSE,
 )
@@ -19,6 +20,8 @@ _ABOUT_THE_DATA = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+
+UNFINISHED_DOWNLOAD = (".part", ".crdownload", ".gstmp", ".aria2", ".incomplete")
 
 
 def is_left_by_tools(name: str) -> bool:

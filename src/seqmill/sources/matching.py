@@ -9,7 +9,12 @@ from typing import NoReturn
 from seqmill import storage
 from seqmill.errors import SpecError
 from seqmill.options import Location
-from seqmill.sources.bookkeeping import is_about_the_data, is_bookkeeping, is_left_by_tools
+from seqmill.sources.bookkeeping import (
+    UNFINISHED_DOWNLOAD,
+    is_about_the_data,
+    is_bookkeeping,
+    is_left_by_tools,
+)
 from seqmill.sources.partitions import partitions_at_end
 from seqmill.sources.shard_names import check_shards
 from seqmill.storage import File
@@ -45,6 +50,12 @@ def data_files(
         raise SpecError(
             f"split {split}: {pattern} holds a Delta table, whose files include deleted rows and "
             "old copies of rows.\nExport the table as plain Parquet files."
+        )
+    unfinished = [file for file in files if file.name.endswith(UNFINISHED_DOWNLOAD)]
+    if 0 < len(unfinished) < len(files):  # if all have the ending, it is the user's own
+        raise SpecError(
+            f"split {split}: {pattern} matches what looks like an unfinished download: "
+            f"{some_of(unfinished)}.\nFinish or remove it. If it is data, name it outright."
         )
     is_sample = check_shards(files, None if is_folder else pattern, split)
     if note:

@@ -12,26 +12,31 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from seqmill.errors import DataError
 from seqmill.user_code.ownership import is_users
 from seqmill.user_code.references import closure_of, names_in, references
 
 T = TypeVar("T")
-Snapshot: TypeAlias = dict[
-    str, list[Any]
-]  # what each variable holds, by its name in the user's code
+# What each variable holds, by its name in the user's code.
+Snapshot: TypeAlias = dict[str, list[Any]]
 
 _PLAIN = (type(None), bool, int, float, str, bytes)
 _CONTAINERS = (dict, list, tuple, set, collections.deque)
-_ITEMS_AT_A_GLANCE = 32
+# A glance compares the variables before and after a batch. If they differ, a trial calls the
+# function again. Nested containers share the items, so a large tree costs no more than a list.
+_ITEMS_AT_A_GLANCE = 256
 _ITEMS_IN_A_TRIAL = 100_000
+_NUMBERS_IN_AN_ITEM = 256  # of an array, which is far quicker to copy
 _DEEPEST = 8
 _MOST_GLANCES = 64  # a memory shows in the first batches, so later ones need not pay
 _MOST_TRIALS = 3  # a trial calls the function again, which may be costly
 _EXAMPLES_IN_A_TRIAL = 8
 
 
-_last_begun: object = None  # stands for the batch that any thread has started on last
+# Together these tell whether another thread has worked during a trial. A batch is an `object()`.
+_last_begun: object = None
 _at_work: set[object] = set()
 
 
@@ -104,14 +109,14 @@ class _Reader:
         self.draws_at_random = False
         self._most_items = most_items
         self._seen: dict[int, Any] = {}
-        self._read("self", function, 0)
+        self._read("self", function, 0, most_items)
 
-    def _read(self, name: str, value: Any, depth: int) -> None:
-        copy = self._copy(name, value, depth)
+    def _read(self, name: str, value: Any, depth: int, items: int) -> None:
+        copy = self._copy(name, value, depth, items)
         if copy is not None:
             self.snapshot.setdefault(name, []).append(copy)
 
-    def _copy(self, name: str, value: Any, depth: int) -> Any:
+    def _copy(self, name: str, value: Any, depth: int, items: int) -> Any:
         if isinstance(value, _PLAIN):
             return value if value == value else "nan"
         if isinstance(value, itertools.count):
@@ -119,12 +124,17 @@ class _Reader:
         if id(value) in self._seen or depth > _DEEPEST:
             return None
         self._seen[id(value)] = value
+        if isinstance(value, bytearray | np.ndarray):  # such as a Bloom filter
+            return np.asarray(value).flat[: items * _NUMBERS_IN_AN_ITEM].tobytes()
         if isinstance(value, _CONTAINERS):
-            items = value.values() if isinstance(value, dict) else value
-            first = list(itertools.islice(items, 0 if isinstance(value, set) else self._most_items))
-            return len(value), [self._copy(name, each, depth + 1) for each in first]
+            members = value.values() if isinstance(value, dict) else value
+            first = list(itertools.islice(members, 0 if isinstance(value, set) else items))
+            copies = [self._copy(name, each, depth + 1, items // len(first)) for each in first]
+            return len(value), copies
+        if isinstance(value, types.FunctionType):
+            items = self._most_items
         for inner_name, inner in list(self._variables(name, value)):
-            self._read(inner_name, inner, depth + 1)
+            self._read(inner_name, inner, depth + 1, items)
         return None
 
     def _variables(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -147,11 +157,27 @@ class _Reader:
         elif isinstance(value, type):
             if is_users(value):
                 yield from _attributes(value.__name__, value)
-        elif is_users(type(value)):
+                yield from ((name, base) for base in value.__bases__)
+        elif isinstance(value, types.SimpleNamespace) or is_users(type(value)):
             yield from [*_attributes(name, value), (name, type(value))]
 
 
 def _attributes(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    left_out = _kept_by_library(type(value))
     for attribute, each in list(getattr(value, "__dict__", {}).items()):
-        if not attribute.startswith("__") or attribute == "__call__":
+        if attribute not in left_out and (
+            not attribute.startswith("__") or attribute == "__call__"
+        ):
             yield f"{name}.{attribute}", each
+
+
+@functools.lru_cache(maxsize=256)
+def _kept_by_library(cls: type) -> set[str]:
+    """The attributes that only a library's base class names, such as HTMLParser's line number."""
+    own: set[str] = set()
+    inherited: set[str] = set()
+    for base in cls.__mro__:
+        for member in vars(base).values():
+            if isinstance(member, types.FunctionType):
+                (own if is_users(base) else inherited).update(names_in(member))
+    return inherited - own

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.metadata
 import os
+import re
 import sys
 import types
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,7 @@ class CodeSurvey:
     folder: str = ""  # of the first function
     libraries: dict[str, str] = dataclasses.field(default_factory=dict)  # versions, by module
     variables: dict[str, str] = dataclasses.field(default_factory=dict)  # hashes of those set
+    spelt_paths: tuple[str, ...] = ()  # the absolute paths that the code holds as text
 
     @classmethod
     def of(cls, functions: Sequence[types.FunctionType], values: Sequence[Any]) -> Self:
@@ -34,6 +36,9 @@ class CodeSurvey:
         modules = {*map(_module_of, values), *(m for each in functions for m in late_imports(each))}
         packages = {each.partition(".")[0] for each in modules} - {"", *sys.stdlib_module_names}
         versions = {name: _version(name, _installed()) for name in packages if not is_seqmill(name)}
+        constants = (code.co_consts for each in functions for code in nested_code(each.__code__))
+        literals = set(_texts_in(tuple(constants)))
+        variables = _variables(functions, values, literals)
         return cls(
             frozenset(
                 function_key(each.__globals__, code)
@@ -42,7 +47,8 @@ class CodeSurvey:
             ),
             next(filter(None, map(folder_of, functions)), ""),
             {name: version for name, version in sorted(versions.items()) if version},
-            {name: _hash(name, os.environ[name]) for name in _variables(functions, values)},
+            {name: _hash(name, os.environ[name]) for name in variables},
+            tuple(sorted(each for each in literals if each.startswith("/") and each != "/")),
         )
 
 
@@ -82,13 +88,16 @@ def _distributions(installed: object) -> Any:
     return importlib.metadata.packages_distributions()  # slow, since it reads every package's files
 
 
-def _variables(functions: Sequence[types.FunctionType], values: Sequence[Any]) -> list[str]:
+def _variables(
+    functions: Sequence[types.FunctionType], values: Sequence[Any], literals: set[str]
+) -> list[str]:
     """If the code looks at the environment at all, the variables whose names it holds."""
     names = {name for each in functions for name in names_in(each)}
-    if not names & {"environ", "getenv"} and not any(each is os.environ for each in values):
+    readers = {"environ", "getenv", "expandvars"}
+    if not names & readers and not any(each is os.environ or each is os.getenv for each in values):
         return []
-    constants = (code.co_consts for each in functions for code in nested_code(each.__code__))
-    texts = {*_texts_in(tuple(constants)), *(each for each in values if isinstance(each, str))}
+    texts = {*literals, *(each for each in values if isinstance(each, str))}
+    texts |= {name for text in texts for name in re.findall(r"\$\{?(\w+)", text)}
     return sorted(texts & os.environ.keys() - {"_"})  # shells set `_`, and code splits at it
 
 
