@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import sentencepiece
 
@@ -16,7 +17,7 @@ from seqmill.vocabularies import SentencePieceTraining
 _THREADS = 8
 # The trainer's own mark for unknown characters. It skips any sentence that has one.
 _MARK = "\N{LOWER FIVE EIGHTHS BLOCK}"
-_TEXT_AS_IT_IS = {
+_TEXT_AS_IT_IS: dict[str, Any] = {
     "normalization_rule_name": "identity",
     "remove_extra_whitespaces": False,
     "allow_whitespace_only_pieces": True,
