@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import runpy
 import shutil
 import statistics
 
@@ -13,22 +12,8 @@ import seqmill
 from seqmill import pipelines
 from tests.seqio_import.test_against_seqio import bag
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore::seqmill.TrimmingWarning")]
 
-# Nothing here may reach Google's hosts, where TFDS looks for data sets and t5 for its vocabulary.
-MODULE = """
-import sys, seqio, tensorflow_datasets as tfds
-
-tfds.core.utils.gcs_utils._is_gcs_disabled = True
-seqio.set_tfds_data_dir_override({data!r})
-for name in ("t5.data.tasks", "t5.data.mixtures"):
-    sys.modules.pop(name, None)
-import t5.data.mixtures
-for name in seqio.TaskRegistry.names():
-    for feature in seqio.TaskRegistry.get(name).output_features.values():
-        feature.vocabulary._sentencepiece_model_file = {model!r}
-        assert feature.vocabulary.sentencepiece_model_file == {model!r}
-"""
 LENGTHS = {"inputs": 64, "targets": 40}
 SIZE = 260  # of the vocabulary, whose last 100 ids are sentinels
 OBJECTIVES = ["c4_v220_span_corruption", "c4_v220_iid_denoising", "c4_v220_prefix_lm"]
@@ -45,21 +30,15 @@ Project = collections.namedtuple("Project", "module cache data tasks mixtures")
 def t5(module, tmp_path_factory):
     import seqio
 
-    from seqmill.seqio_import.registries import seqio_registrations
-    from tests.seqio_import.tfds_data import write_data_set
+    from tests.seqio_import.tfds_data import write_t5_project
 
     folder = tmp_path_factory.mktemp("t5")
-    path, data = folder / "all_of_t5.py", folder / "tfds"
-    path.write_text(MODULE.format(data=str(data), model=str(module.with_name("bpe.model"))))
-    with seqio_registrations() as registered:
-        runpy.run_path(str(path))
+    path, registered = write_t5_project(folder, module.with_name("bpe.model"))
     tasks = {each.name: each for each in registered if isinstance(each, seqio.Task)}
     mixtures = {each.name: each for each in registered if isinstance(each, seqio.Mixture)}
-    for name in {task.source.tfds_dataset.name for task in tasks.values()}:
-        write_data_set(data, name)
     pipelines.build(path, folder / "cache", workers=1)
     seqio.set_global_cache_dirs([str(folder / "cache")])
-    yield Project(path, folder / "cache", data, tasks, mixtures)
+    yield Project(path, folder / "cache", folder / "tfds", tasks, mixtures)
     seqio.set_global_cache_dirs([])
     seqio.set_tfds_data_dir_override(None)
 

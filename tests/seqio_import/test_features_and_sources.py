@@ -161,3 +161,26 @@ def test_a_cache_of_seqios_is_taken_over_without_its_source(module, in_seqio, cl
         ]
     again = pipelines.build(seqmill.from_seqio_cache(bare / module.name, old), new, only=names)
     assert again.up_to_date == names
+
+
+@pytest.mark.parametrize("kind", ["", "ndfeatures=True", "ragged_features=True"])
+def test_seqios_own_fixtures_are_stored_and_read(kind, write_module, build, load_in_seqio):
+    module = write_module(
+        "from seqio import test_utils\n"
+        f"read = functools.partial(test_utils.get_fake_dataset, {kind})\n"
+        "source = seqio.FunctionDataSource(read, ['train', 'validation'])\n"
+        "pair = lambda x: x | dict(inputs=x['prefix'], targets=x['suffix'])\n"
+        "add([seqio.map_over_dataset(pair)], source)"
+    )
+    cache = build(module)
+    task = load_in_seqio(module, cache).get_mixture_or_task("task")
+
+    def values(examples):
+        return sorted(
+            repr(sorted((k, plain(v)) for k, v in x.items() if "_pre" not in k)) for x in examples
+        )
+
+    for split in task.splits:
+        expected = values(task.get_dataset(None, split))
+        assert values(task.get_dataset(None, split, use_cached=True)) == expected
+        assert values(seqmill.open_cache(cache).get_dataset("task", None, split)) == expected

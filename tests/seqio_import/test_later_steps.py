@@ -1,7 +1,10 @@
 """The steps after a seqio task's cache."""
 
 import itertools
+import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -99,6 +102,25 @@ def test_random_steps_draw_afresh_and_resume_exactly(steps, open_steps):
     second = iter(pickle.loads(pickle.dumps(dataset())))
     second.set_state(first.get_state())
     assert start + drawn(second) == whole
+
+
+def test_a_new_process_resumes_unless_the_step_was_edited(open_steps):
+    opened, module = open_steps("tokenize, CACHE, seeded, in_threes")
+    examples = iter(opened.get_dataset("task", LENGTHS))
+    next(examples)
+    state = examples.get_state()
+    code = (
+        "import json, seqmill, sys\n"
+        f"examples = iter(seqmill.open_cache(*sys.argv[1:3]).get_dataset('task', {LENGTHS}))\n"
+        "examples.set_state(json.loads(sys.argv[3]))\n"
+        "print([each['inputs'].tolist() for each in examples])"
+    )
+    command = [sys.executable, "-c", code, opened.layout.root, module, json.dumps(state)]
+    assert json.loads(subprocess.check_output(command)) == [x["inputs"].tolist() for x in examples]
+    module.write_text(module.read_text().replace("seed, 3, 250", "seed, 3, 99"))
+    edited = seqmill.open_cache(opened.layout.root, module).get_dataset("task", LENGTHS)
+    with pytest.raises(seqmill.SeqmillError, match="step"):
+        iter(edited).set_state(state)
 
 
 def test_a_step_that_fails_is_named(open_steps):

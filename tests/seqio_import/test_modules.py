@@ -322,3 +322,18 @@ def test_seqios_parts_and_habits_in_a_task_of_seqmills_are_explained():
         seqmill.TextLineDataSource({"train": "a"}, 1)
     with pytest.raises(SpecError, match=r"^split_to_filepattern: "):
         seqmill.TextLineDataSource(3)
+
+
+@pytest.mark.full
+def test_a_module_reads_its_cache_from_any_program_but_not_with_another_input(write_module, cli):
+    module = write_module("add([t5.preprocess_tsv])")
+    cache = module.with_name("cache")
+    assert cli("build", module, "--cache", cache, "--workers", 1).exit_code == 0
+    beside = {
+        "__file__": str(module.with_name("train.py")),
+        "opened": seqmill.open_cache(cache, module),
+    }
+    assert eval("len(list(opened.get_dataset('task')))", beside) == 3
+    edit(module, "in.tsv", "other/in.tsv")
+    with pytest.raises(seqmill.CacheError, match="another definition"):
+        seqmill.open_cache(cache, module).get_dataset("task")

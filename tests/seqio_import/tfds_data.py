@@ -1,13 +1,30 @@
 """Writes small TFDS data sets that have the real names and schemas, and generated text."""
 
 import random
+import runpy
 
 import numpy as np
+import seqio
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
+from seqmill.seqio_import.registries import seqio_registrations
 from tests.seqio_import.conftest import WORDS
 
+# Nothing here may reach Google's hosts, where TFDS looks for data sets and t5 for its vocabulary.
+MODULE = """
+import sys, seqio, tensorflow_datasets as tfds
+
+tfds.core.utils.gcs_utils._is_gcs_disabled = True
+seqio.set_tfds_data_dir_override({data!r})
+for name in ("t5.data.tasks", "t5.data.mixtures"):
+    sys.modules.pop(name, None)
+import t5.data.mixtures
+for name in seqio.TaskRegistry.names():
+    for feature in seqio.TaskRegistry.get(name).output_features.values():
+        feature.vocabulary._sentencepiece_model_file = {model!r}
+        assert feature.vocabulary.sentencepiece_model_file == {model!r}
+"""
 EXAMPLES = 12  # in each split
 SPLITS = {
     "glue/mnli": ["train", "validation_matched", "validation_mismatched"],
@@ -19,6 +36,18 @@ SPLITS = {
     "glue/wnli": ["train", "validation", "test"],
     "super_glue/wsc.fixed": ["train", "validation", "test"],
 }
+
+
+def write_t5_project(folder, model):
+    """A module that registers all of t5, and its data. Gives its path, and what it registers."""
+    path, data = folder / "all_of_t5.py", folder / "tfds"
+    path.write_text(MODULE.format(data=str(data), model=str(model)))
+    with seqio_registrations() as registered:
+        runpy.run_path(str(path))
+    tasks = [each for each in registered if isinstance(each, seqio.Task)]
+    for name in {task.source.tfds_dataset.name for task in tasks}:
+        write_data_set(data, name)
+    return path, registered
 
 
 def write_data_set(data_dir, name, splits=None):

@@ -114,7 +114,7 @@ def _evaluate_task(
 ) -> dict[str, Any]:
     if not task.metric_fns:
         raise SpecError("it has no `metric_fns`. Give it one to evaluate with.")
-    available = [name for name in task.output_features if name in examples[0]]
+    available = [name for name in task.output_features if all(name in x for x in examples[:1])]
     if feature not in available:
         raise unknown("stored feature", feature, available)
     kinds = list(map(_kind_of, task.metric_fns))

@@ -56,7 +56,7 @@ def _load_python(path: str) -> Spec:
         return spec
     from seqmill.seqio_import.spec import SeqioSpec  # the module has imported seqio already
 
-    return SeqioSpec(registered, spec)
+    return SeqioSpec(registered, spec, os.path.dirname(path))
 
 
 def _module_file(name: str) -> str:

@@ -18,7 +18,7 @@ class Field(msgspec.Struct, frozen=True):
     dtype: DType
     is_list: bool = False
     # The two below arise only in tasks from seqio, and a manifest leaves them out when unset.
-    # The sizes after the first of a tensor that is stored flat; (None,) if its rows are ragged.
+    # The sizes after the first of a tensor that is stored flat; None for ragged rows.
     inner: tuple[int | None, ...] | msgspec.UnsetType = msgspec.UNSET
     # The only splits that have the field. The records of others hold a filler that nobody sees.
     splits: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET

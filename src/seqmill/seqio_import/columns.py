@@ -23,7 +23,7 @@ def fields_of(element_spec: Any, only_in: Mapping[str, tuple[str, ...]]) -> dict
     for name, spec in element_spec.items():
         splits = only_in.get(name, msgspec.UNSET)
         fields[name] = msgspec.structs.replace(_field_of(name, spec), splits=splits)
-        if fields[name].inner == (None,):
+        if None in (fields[name].inner or ()):
             fields[row_lengths_name(name)] = Field("int64", is_list=True, splits=())
     return fields
 
@@ -32,12 +32,12 @@ def _field_of(name: str, spec: Any) -> Field:
     is_tensor = isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec)
     if is_tensor and spec.dtype in _DTYPES and spec.shape.rank is not None:
         inner = tuple(spec.shape[1:])
-        if inner == (None,) or all(inner):
+        if 0 not in inner and None not in inner[1:]:
             return Field(_DTYPES[spec.dtype], spec.shape.rank > 0, inner or msgspec.UNSET)
     found = "a dict" if isinstance(spec, Mapping) else repr(spec).replace(", name=None", "")
     raise SpecError(
         f"feature {name!r} is {found}, and a cache holds tensors of int32, int64, float32, bool "
-        "and string, of rank up to 2 or with only their first size unknown.\nDrop, flatten or "
+        "and string, whose sizes after the second are known.\nDrop, flatten or "
         "cast it before the cache (tf.ensure_shape gives it a shape), or leave the task out with "
         "--only."
     )
@@ -53,7 +53,7 @@ def flattened(columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
     for name, column in columns.items():
         while _is_list(column) and _is_list(rows := column.values):
             lengths = pa.LargeListArray.from_arrays(column.offsets, pc.list_value_length(rows))
-            flat[row_lengths_name(name)] = lengths
+            flat.setdefault(row_lengths_name(name), lengths)
             column = pa.LargeListArray.from_arrays(rows.offsets.take(column.offsets), rows.values)
         flat[name] = column
     return flat
@@ -63,11 +63,11 @@ def unflattened(example: Mapping[str, Any], fields: Mapping[str, Field]) -> dict
     """One stored example's tensors, in the shapes that they had before the cache."""
     shaped = dict(example)
     for name, field in fields.items():
-        if field.inner == (None,):
+        sizes = [size for size in field.inner or () if size]
+        shaped[name] = tf.reshape(example[name], [-1, *sizes])
+        if None in (field.inner or ()):
             lengths = shaped.pop(row_lengths_name(name))
-            shaped[name] = tf.RaggedTensor.from_row_lengths(example[name], lengths)
-        elif field.inner:
-            shaped[name] = tf.reshape(example[name], [-1, *field.inner])
+            shaped[name] = tf.RaggedTensor.from_row_lengths(shaped[name], lengths)
     return shaped
 
 

@@ -52,6 +52,9 @@ class StepsInTfData(TokenPreprocessor):
     def info(self) -> StepInfo:
         return StepInfo(self._name, built_in=False)
 
+    def _code(self) -> object:
+        return self._unpacked().functions
+
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
         for name, feature in context.features.items():
             if feature.store_eos and name in examples.columns:  # the reader has taken it off

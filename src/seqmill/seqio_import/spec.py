@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from seqmill.cache.layout import Layout
 from seqmill.cache.manifest import Manifest
 from seqmill.cache.mixtures import namesake_of
 from seqmill.errors import CacheError, SpecError, naming
+from seqmill.options import Location, in_project
 from seqmill.seqio_import import internals
 from seqmill.seqio_import.mixtures import take_over_mixture
 from seqmill.seqio_import.tasks import take_over_task, task_as_built, task_for_reading
@@ -29,11 +30,12 @@ class _TasksOnDemand(collections.UserDict):
     A module can register hundreds, so that happens only to those that are asked for.
     """
 
+    folder = ""  # the module's, against which a definition gives paths
     seqio_cache: str | None = None
 
     def __getitem__(self, name: str) -> Task:
         if isinstance(self.data[name], seqio.Task):
-            with naming(f"task {name}"):
+            with naming(f"task {name}"), in_project(self.folder):
                 self.data[name] = take_over_task(self.data[name], self.seqio_cache)
         return self.data[name]
 
@@ -41,9 +43,10 @@ class _TasksOnDemand(collections.UserDict):
 class SeqioSpec(Spec):
     """What a module registered with seqio, beside any tasks and mixtures of seqmill's own."""
 
-    def __init__(self, registered: Iterable[Any], own: Spec) -> None:
+    def __init__(self, registered: Iterable[Any], own: Spec, folder: str) -> None:
         super().__init__()
         self._on_demand = _TasksOnDemand(own.tasks)
+        self._on_demand.folder = folder
         self.tasks = self._on_demand  # type: ignore[assignment]
         self._originals: dict[str, Any] = {}  # seqio's tasks and mixtures, by our names for them
         self._left_out: dict[str, SpecError] = {}
@@ -88,10 +91,13 @@ class SeqioSpec(Spec):
     def task_for_reading(self, manifest: Manifest) -> Task:
         if not isinstance(original := self._originals.get(manifest.task), seqio.Task):
             return super().task_for_reading(manifest)
-        with naming(f"task {manifest.task}"):
+        with naming(f"task {manifest.task}"), in_project(self._on_demand.folder):
             task = task_for_reading(original, manifest)
-        # A training job has gin bindings of its own, which are no reason to refuse the cache.
-        manifest = msgspec.structs.replace(manifest, definition=_without_gin(manifest.definition))
+        source: Any = task.source
+        patterns = getattr(source, "split_to_filepattern", None) or source.patterns or {}
+        paths = [path for each in patterns.values() for path in each]
+        definition = _comparable(manifest.definition, paths)
+        manifest = msgspec.structs.replace(manifest, definition=definition)
         try:
             check_cached(task, manifest)
         except CacheError:
@@ -110,23 +116,32 @@ class SeqioSpec(Spec):
             with contextlib.suppress(SpecError, CacheError):  # the long way reports those
                 if manifest := layout.read_manifest(name):
                     _settle_data_dirs(original.source)
-                    task = task_as_built(original, manifest, seqio_cache)
+                    with in_project(self._on_demand.folder):
+                        task = task_as_built(original, manifest, seqio_cache)
                     if not judge(layout, plan_task(task, seed)).reasons:
                         return task
         return self.tasks[name]
 
 
-def _without_gin(definition: Any) -> Any:
-    """A definition leaves out what has its default value, so a chain may go with its bindings."""
+def _comparable(definition: Any, paths: Sequence[Location]) -> Any:
+    """A stored definition, less what may differ in a process that reads the same task.
+
+    A training job has gin bindings of its own. And caches of 0.1.0 give a path from whichever
+    folder it shared with the program that started the build.
+    """
     if isinstance(definition, list):
-        return list(map(_without_gin, definition))
+        return [_comparable(each, paths) for each in definition]
     if not isinstance(definition, dict):
         return definition
-    kept = {key: _without_gin(value) for key, value in definition.items()}
+    kept = {key: _comparable(value, paths) for key, value in definition.items()}
+    stored = kept.get("@path", "")
+    for path in paths:
+        if stored.endswith(f"/{path.portable}") and path.endswith(f"/{stored}"):
+            kept["@path"] = path.portable
     if kept.get("type") == "Chain":
         kept.pop("gin", None)
     if kept.get("type") == "SeqioShards" and kept.get("chain", {}).keys() <= {"type", "version"}:
-        kept.pop("chain", None)
+        kept.pop("chain", None)  # as a definition leaves out what has its default value
     return kept
 
 

@@ -19,12 +19,12 @@ class RestoreShapes(TokenPreprocessor):
 
     name: ClassVar[str] = "restore_shapes"
 
-    # Each feature's sizes after the first. [None] stands for rows of different lengths.
+    # Each feature's sizes after the first. A leading None stands for rows of different lengths.
     inner: dict[str, list[int | None]]
 
     @property
     def consumes(self) -> tuple[str, ...]:
-        ragged = [name for name, sizes in self.inner.items() if sizes == [None]]
+        ragged = [name for name, sizes in self.inner.items() if None in sizes]
         return (*self.inner, *map(row_lengths_name, ragged))
 
     @property
@@ -37,13 +37,10 @@ class RestoreShapes(TokenPreprocessor):
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
         columns: dict[str, Any] = dict(examples.columns)
         for name, sizes in self.inner.items():
-            if sizes == [None]:
-                rows = zip(
-                    _rows(columns[name]), _rows(columns.pop(row_lengths_name(name))), strict=True
-                )
-                shaped: Any = (np.split(flat, np.cumsum(lengths))[:-1] for flat, lengths in rows)
-            else:
-                shaped = (flat.reshape(-1, *sizes) for flat in _rows(columns[name]))
+            shaped: Any = (flat.reshape(-1, *filter(None, sizes)) for flat in _rows(columns[name]))
+            if None in sizes:
+                rows = zip(shaped, _rows(columns.pop(row_lengths_name(name))), strict=True)
+                shaped = (np.split(values, np.cumsum(lengths))[:-1] for values, lengths in rows)
             columns[name] = one_object_each(shaped, context.lengths.get(name))
         return Examples(columns)
 
