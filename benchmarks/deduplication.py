@@ -72,11 +72,11 @@ def spec_of(path: Path, task_options: dict) -> dict:
     return spec
 
 
-def measure_pass(path: Path, task_options: dict) -> Measurement:
+def measure_pass(path: Path, task_options: dict, *flags: object) -> Measurement:
     """`seqmill deduplicate`, from the start of the process to the saved list."""
     (spec := scratch / "spec.yaml").write_text(yaml.safe_dump(spec_of(path, task_options)))
     shutil.rmtree(scratch / "cache", ignore_errors=True)
-    return measure([*SEQMILL, "deduplicate", spec, "--cache", scratch / "cache"])
+    return measure([*SEQMILL, "deduplicate", spec, "--cache", scratch / "cache", *flags])
 
 
 def measure_datatrove(path: Path, task_options: dict) -> Measurement:
@@ -155,7 +155,10 @@ def memory() -> Iterator[list]:
     for path in (docs, lines):
         files = [distinct(path, size) for size in (MEGABYTES, 10 * MEGABYTES)]
         for method in ("exact", "near"):
-            small, large = (measure_pass(each, {"deduplicate": method}).peak_mb for each in files)
+            small, large = (
+                measure_pass(each, {"deduplicate": method}, "--workers", 2).peak_mb
+                for each in files
+            )
             yield [path.name, method, round(small), round(large), large / small]
         files[1].unlink()
 

@@ -29,8 +29,6 @@ from seqmill.pipelines.runners import Runner
 from seqmill.spec.registry import Spec
 from seqmill.spec.task import Task
 
-SPEED_OVER_A_BUILD = 4
-
 
 def deduplicate(
     spec: SpecLike,
@@ -109,7 +107,7 @@ class DropLists:
                 working_folder(runner, layout.own_path("duplicates"), scratch)
             )
             titles = list(map(list_title, names.values()))
-            run_job(runner, list(plans.values()), find, titles, folder, SPEED_OVER_A_BUILD)
+            run_job(runner, list(plans.values()), find, titles, folder)
 
     def make_what_can_be(self, runner: Runner, tasks: Sequence[str]) -> dict[str, str]:
         """Returns the message of each task whose list could not be made."""

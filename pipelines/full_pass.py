@@ -20,8 +20,7 @@ from seqmill.preprocessors.tf_transform import FAILED_ON_A_VALUE
 # A unit sends each of its distinct words once, so larger units mean less to shuffle.
 _UNITS_OF_A_LARGE_JOB = 1024
 _LARGEST_UNIT_BYTES = 64 << 20
-# A pass does not tokenize, so it takes this many times the input to be worth starting workers.
-_SPEED_OVER_A_BUILD = 16
+_SPEED_WITH_USERS_CODE = 4
 
 _BAD_VALUE_IN_TENSORFLOW = "errors_impl.InvalidArgumentError"
 
@@ -60,7 +59,7 @@ def run_pass(
         return FullPass(job, learners(job))
 
     with working_folder(runner, folder) as chosen:
-        run_job(runner, plans, learn, titles, chosen, _SPEED_OVER_A_BUILD)
+        run_job(runner, plans, learn, titles, chosen, speed_over_a_build=16)
 
 
 @contextlib.contextmanager
@@ -83,15 +82,21 @@ def run_job(
     transform: Callable[[Job], Any],
     titles: Sequence[str],
     folder: str,
-    speed_over_a_build: int,
+    speed_over_a_build: int = 32,
 ) -> None:
-    """`transform` is called with Beam imported. The job notes its failures under the `titles`."""
+    """`transform` is called with Beam imported. The job notes its failures under the `titles`.
+
+    A pass does not tokenize, so it takes `speed_over_a_build` times as much input as a build does
+    to be worth starting worker processes. That is, unless the user's own code takes the time.
+    """
     for plan in plans:
         paths = (file.path for files in plan.inputs.values() for file in files)
         runner.check_reachable(paths, f"task {plan.task.name}")
     size = sum(plan.size for plan in plans)
     unit_bytes = max(unit_bytes_for(plans), min(size // _UNITS_OF_A_LARGE_JOB, _LARGEST_UNIT_BYTES))
     job = new_job(Layout(folder), plans, spill=runner.is_local, unit_bytes=unit_bytes)
+    if any(plan.code.functions for plan in plans):
+        speed_over_a_build = min(speed_over_a_build, _SPEED_WITH_USERS_CODE)
     try:
         runner.run(lambda pipeline: pipeline | transform(job), size // speed_over_a_build)
     except JobLeftRunning:

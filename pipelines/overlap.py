@@ -13,7 +13,6 @@ from seqmill.errors import SpecError
 from seqmill.learning.analyses import runnable_tasks
 from seqmill.learning.duplicates.survey import SplitOverlap, read_survey, save_survey, survey_of
 from seqmill.learning.passes import plan_pass
-from seqmill.pipelines.deduplication import SPEED_OVER_A_BUILD
 from seqmill.pipelines.full_pass import run_job, working_folder
 from seqmill.pipelines.runners import Runner
 from seqmill.spec.deduplication import Deduplicate, RemoveOverlap
@@ -59,7 +58,7 @@ def measure_overlap(
                 job, search, {}, lambda _, found: save_survey(job, search, path, found)
             )
 
-        run_job(runner, plans, survey, [], folder, SPEED_OVER_A_BUILD)
+        run_job(runner, plans, survey, [], folder)
         figures = read_survey(path)
         storage.remove(path)
     return figures

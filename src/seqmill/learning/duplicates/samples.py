@@ -1,6 +1,7 @@
 """Reads a few dropped examples again, with what they matched, for people to look at."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -32,13 +33,12 @@ def sample_drops(
     chosen = _choose(search, matches)
     texts = dict(_read_texts(job, {each for pair in chosen for each in pair[:2]}, extents))
 
+    locations = dict(_locate(job, sorted(texts)))
+
     def excerpt(place: _Place, start: int) -> Excerpt:
-        task, split, file, offset, _ = place
-        plan, text = job.plans[task], texts[place]
-        stop = start + _CHARACTERS_SHOWN
+        text, stop = texts[place], start + _CHARACTERS_SHOWN
         shown = "…" * (start > 0) + text[start:stop] + "…" * (stop < len(text))
-        location = plan.task.source.locate(plan.splits[split].split, file, offset)
-        return Excerpt(task, split, location, shown)
+        return Excerpt(*place[:2], locations[place], shown)
 
     samples = []
     for dropped, matched, corpus in chosen:
@@ -68,6 +68,14 @@ def _choose(search: Search, matches: np.ndarray) -> list[tuple[_Place, _Place, i
         by_corpus.append(found)
     each = min(max(_MOST_SAMPLES // max(len(by_corpus), 1), 1), _PER_REASON)
     return [sample for found in by_corpus for sample in found[:each]][:_MOST_SAMPLES]
+
+
+def _locate(job: Job, places: list[_Place]) -> Iterator[tuple[_Place, str]]:
+    """A split's places together, since finding a line's number means reading up to it."""
+    for (task, split), group in itertools.groupby(places, lambda place: place[:2]):
+        plan, own = job.plans[task], list(group)
+        found = plan.task.source.locate_all(plan.splits[split].split, [each[2:4] for each in own])
+        yield from zip(own, found, strict=True)
 
 
 def _read_texts(
