@@ -6,6 +6,7 @@ import pytest
 
 import seqmill
 from seqmill import Feature, JsonLinesDataSource, PassThroughVocabulary, Task, pipelines, storage
+from tests.reading import documents
 
 IDS = PassThroughVocabulary(1_000_000, eos_id=1)
 
@@ -66,6 +67,14 @@ def cache(make_task, numbered, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     pipelines.build([*tasks, *mixtures], folder, workers=1)
     return seqmill.open_cache(folder)
+
+
+@pytest.fixture(scope="session")
+def texts(make_task, tmp_path_factory):
+    """A cache of tasks that store only `targets`, opened with their spec."""
+    tasks, folder = documents.tasks(make_task, IDS), tmp_path_factory.mktemp("texts")
+    pipelines.build(tasks, folder, workers=1)
+    return seqmill.open_cache(folder, seqmill.Spec(tasks))
 
 
 @pytest.fixture(scope="session")

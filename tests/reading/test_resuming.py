@@ -160,3 +160,14 @@ def test_no_thread_is_left_behind(cache, small_pools, ending):
     else:
         del examples
     assert set(threading.enumerate()) <= before
+
+
+@pytest.mark.full
+def test_an_iterator_that_is_open_at_exit_is_silent_also_beside_torch(cache):
+    script = (
+        "import sys, torch, seqmill\n"
+        "examples = iter(seqmill.open_cache(sys.argv[1]).get_dataset('large'))\n"
+        "next(examples)"
+    )
+    done = subprocess.run([sys.executable, "-c", script, cache.layout.root], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -110,11 +110,11 @@ def _largest_first(sizes: np.ndarray, capacities: np.ndarray) -> np.ndarray:
 
 def _fitting(bits: list[int], sizes: list[int], capacity: int) -> list[int]:
     """For each amount of room, the set of items that need no more."""
-    exactly = {0: 0}
+    exactly = [0] * (capacity + 1)
     for bit, size in zip(bits, sizes, strict=True):
-        exactly[size] = exactly.get(size, 0) | bit
+        exactly[size] |= bit
     # Amounts between two sizes share one set, since a row may have room for a million tokens.
-    distinct, fitting, so_far = sorted(exactly), [], 0
+    distinct, fitting, so_far = sorted({0, *sizes}), [], 0
     for size, following in itertools.pairwise([*distinct, capacity + 1]):
         so_far |= exactly[size]
         fitting += [so_far] * (following - size)

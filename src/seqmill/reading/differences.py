@@ -40,7 +40,7 @@ def check_alike(states: Sequence[State]) -> None:
             | {"builds": {track.task: track.build for track in each.tracks}}
             for each in (first, state)
         )
-        if (changes := described(old, new)) or state.tracks != first.tracks:
+        if (changes := described(old, new)) or len(state.tracks) != len(first.tracks):
             raise SpecError(
                 f"these states are not of one run: they have other {changes or 'tasks'}."
             )

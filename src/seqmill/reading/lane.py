@@ -19,8 +19,10 @@ from seqmill.reading.task_reader import LaneContext, TaskReader
 
 # Changing any of these changes the packing, and so needs a new `state.VERSION`.
 _MOST_EXAMPLES = 1 << 16
+_LEAST_MEAN_TOKENS = 8  # down to which a window of long packed rows takes more examples than that
 _GROWTH = 16  # bounds each draw by those before it, since nothing else tells the examples' size
 _FULL = 0.8
+_FEW_ROWS, _FULL_WITH_FEW_ROWS = 32, 0.99  # where a last row that is half empty would count
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -137,7 +139,8 @@ class Lane:
         draws, examples = [], []
         filled, asked, phase = 0.0, 0, mixer.next_phase()
         widest = max(1, sum(self._plan.settings.lengths.values()))
-        while phase is not None and filled < _FULL and mixer.next_phase() == phase:
+        enough = _FULL if self._capacity(widest) > _FEW_ROWS else _FULL_WITH_FEW_ROWS
+        while phase is not None and filled < enough and mixer.next_phase() == phase:
             count = _GROWTH * asked or min(_GROWTH, math.ceil(self._capacity(widest)))
             if filled:
                 count = min(count, math.ceil(asked * (1 - filled) / filled))
@@ -154,15 +157,17 @@ class Lane:
             for name, column in self._plan.sample.columns.items()
             if isinstance(column, Ragged)
         }
+        most = _MOST_EXAMPLES
         widths = {name: length for name, length in settings.lengths.items() if name in tokens}
         if settings.feature_converter is None or not widths:
             filled = sum(tokens.values()) / self._capacity(1)
         elif getattr(settings.feature_converter, "pack", False):
             rows = max(tokens[name] / width for name, width in widths.items())
-            filled = rows / self._capacity(sum(widths.values()))
+            filled = rows / self._capacity(width := sum(widths.values()))
+            most = max(most, int(self._capacity(width) * width / _LEAST_MEAN_TOKENS))
         else:
             filled = count / self._capacity(sum(widths.values()))
-        return max(filled, count / _MOST_EXAMPLES)
+        return max(filled, count / most)
 
     def _capacity(self, width: int) -> float:
         packed = getattr(self._plan.settings.feature_converter, "pack", False)

@@ -21,19 +21,19 @@ _MOST_LANES_SHARING = 64
 
 # Each budget is for one lane, then for all lanes together.
 _POOLS_BYTES = (32 * _MIB, 256 * _MIB)
-_WINDOWS_BYTES = (64 * _MIB, 384 * _MIB)
-_BATCH_WINDOW_BYTES = (32 * _MIB, 128 * _MIB)  # of ids; a converter makes about five such arrays
+_WINDOWS_BYTES = (64 * _MIB, 256 * _MIB)
+_BATCH_WINDOW_BYTES = (32 * _MIB, 64 * _MIB)  # of ids; a converter makes about five such arrays
 
 _POOL_BYTES = (2 * BLOCK_BYTES, 8 * _MIB)
 _WINDOW_BYTES = (16 << 10, 24 * _MIB)
-_DOCUMENTS_PER_WINDOW = 192
+_DOCUMENTS_PER_WINDOW = 256
 _MOST_WINDOW_RECORDS = 1 << 16
 _CHUNK_TOKENS = 1 << 19  # what is worked on at once; more falls out of the processor's cache
 _MOST_CHUNK_RECORDS = 1 << 14
 _LEAST_PACKED_ROWS = 128  # the last row of a window is partly empty
 
 _PLAIN_WINDOWS_BYTES = (16 * _MIB, 64 * _MIB)
-_HOST_BYTES = 768 * _MIB  # for the pools and task windows of all the lanes that a host runs
+_HOST_BYTES = 640 * _MIB  # for the pools and task windows of all the lanes that a host runs
 
 
 def pool_sizes(plan: Plan, lanes: int) -> dict[str, int]:
@@ -72,12 +72,11 @@ def chunk_records(task: TaskRead) -> int:
 
 def batch_window_rows(width: int, lanes: int, *, packed: bool) -> float:
     """How many rows of this width a lane converts at once."""
-    if not packed:
-        return _CHUNK_TOKENS / width
-    affordable = _of_lane(_BATCH_WINDOW_BYTES, lanes) // _ID_BYTES // width
-    if affordable < _LEAST_PACKED_ROWS:
-        return max(affordable, 1) - 0.05  # a little over would open a row that stays nearly empty
-    return max(_LEAST_PACKED_ROWS, _CHUNK_TOKENS / width)
+    wanted = max(_CHUNK_TOKENS / width, _LEAST_PACKED_ROWS * packed)
+    affordable = _of_lane(_BATCH_WINDOW_BYTES, lanes) // _ID_BYTES / width
+    if wanted <= affordable:
+        return wanted
+    return max(int(affordable), 1) - 0.05  # a little over would open a row that stays nearly empty
 
 
 def pools_ahead(tasks: Iterable[tuple[TaskRead, Track]], lanes_run: int) -> int:

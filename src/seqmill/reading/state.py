@@ -1,4 +1,4 @@
-"""Where an iterator is, as plain data. docs/reading.md explains tracks, lanes and windows."""
+"""Where an iterator is, as plain data. docs/architecture.md explains the terms."""
 
 from typing import Annotated, Any, NamedTuple, TypeVar
 

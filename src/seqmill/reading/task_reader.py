@@ -231,7 +231,9 @@ class TaskReader:
         epochs = max(1, round((stop - start) * self._lane.num_shards / self._task.records))
         numbers = np.arange(count)
         hashes = mix(np.array([self._salt(start)], np.uint64), numbers)
-        return np.lexsort((hashes, numbers * epochs // max(count, 1)))
+        epoch_of = (numbers * epochs // max(count, 1)).astype(np.uint64)
+        bits = np.uint64(epochs.bit_length())
+        return np.argsort(epoch_of << (np.uint64(64) - bits) | hashes >> bits)
 
     def _salt(self, start: int) -> int:
         seed, lane = str(self._plan.settings.seed), self._lane

@@ -10,10 +10,10 @@ import numpy as np
 
 from seqmill.cache.shard_file import ShardFile
 from seqmill.columns.examples import Examples
-from seqmill.ragged import Ragged
+from seqmill.ragged import Ragged, offsets_of
 from seqmill.reading.order import BlockRange, Deal, Pool, TaskOrder
 from seqmill.reading.threads import Threads
-from seqmill.records.decoding import decode_records, split_records
+from seqmill.records.decoding import decode_records, split_blocks, split_records
 from seqmill.records.field import Field
 
 
@@ -36,6 +36,7 @@ class StoredSplit:
 class _Requested:
     pool: Pool
     ranges: list[Future[bytes]]
+    blocks: list[np.ndarray]  # the index rows of each range, with the row that ends it
 
 
 class _Fetcher:
@@ -59,7 +60,8 @@ class _Fetcher:
                 requests[blocks] = self._threads.request(
                     read, index, blocks.first_block, blocks.stop_block
                 )
-        return _Requested(pool, [requests[blocks] for blocks in pool.ranges])
+        rows = [self._indexes[shard][first : stop + 1] for shard, first, stop in pool.ranges]
+        return _Requested(pool, [requests[blocks] for blocks in pool.ranges], rows)
 
     def _read_indexes(self, shards: list[int]) -> list[np.ndarray]:
         """Forgets the indexes of all other shards."""
@@ -87,7 +89,7 @@ class TaskRecords:
         self._fetcher = _Fetcher(stored, deal, threads, pool_bytes)
         self._pools_ahead = min(pools_ahead, 1) if self._fetcher.keeps else pools_ahead
         self._pool = Pool(start, [], np.empty(0, np.int64))
-        self._records = split_records(b"")
+        self._records, self._buffer = split_records(b""), memoryview(b"")
         self._ahead: collections.deque[Future[_Requested]] = collections.deque()
         self._request(start)
 
@@ -111,9 +113,22 @@ class TaskRecords:
                 self._request(self._ahead[-1].result().pool.stop)
         requested = self._ahead.popleft().result()
         if requested.pool.ranges != self._pool.ranges:
-            del self._records  # before their successors take as much memory again
-            self._records = split_records(b"".join(blocks.result() for blocks in requested.ranges))
+            data = self._joined([each.result() for each in requested.ranges])
+            sizes, counts = (
+                np.concatenate([np.diff(rows[name]) for rows in requested.blocks]).astype(np.int64)
+                for name in ("offset", "first_record")
+            )
+            self._records = split_blocks(data, sizes, counts)
         self._pool = requested.pool
+
+    def _joined(self, parts: list[bytes]) -> memoryview:
+        """In the memory of the last pool, since fresh memory takes longer to get than to fill."""
+        edges = offsets_of(list(map(len, parts))).tolist()
+        if len(self._buffer) < edges[-1]:
+            self._buffer = np.empty(edges[-1] * 17 // 16, np.uint8).data
+        for part, start in zip(parts, edges, strict=False):
+            self._buffer[start : start + len(part)] = part
+        return self._buffer[: edges[-1]]
 
     def _request(self, position: int) -> None:
         if self._end is None or position < self._end:

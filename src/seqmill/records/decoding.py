@@ -16,13 +16,14 @@ from seqmill.records.field import Field
 from seqmill.records.varint import varint
 
 _FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES
+_WORTH_AN_ARRAY = 24  # records; fewer are followed faster one by one
 _MORE = 0x80  # in a byte of a varint: another one follows
 _DIGIT = 0x7F
 _LONGER = 0x8000  # above the 14 bits of a varint's last two bytes: it has more
 _BITS_SET = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
-def split_records(data: bytes) -> Ragged:
+def split_records(data: bytes | memoryview) -> Ragged:
     """The bytes of each framed record."""
     length_at = struct.Struct("<Q").unpack_from
     offsets, at, size = [0], 0, len(data)
@@ -30,6 +31,21 @@ def split_records(data: bytes) -> Ragged:
         at += length_at(data, at)[0] + _FRAME_BYTES
         offsets.append(at)
     return Ragged(np.frombuffer(data, np.uint8), np.array(offsets, np.int64))
+
+
+def split_blocks(data: memoryview, sizes: np.ndarray, counts: np.ndarray) -> Ragged:
+    """As `split_records`, for blocks with so many bytes and records, all followed at once."""
+    if not len(counts) or counts.sum() < _WORTH_AN_ARRAY * counts.max():
+        return split_records(data)
+    length_at = np.ndarray(len(data) - 3, "<u4", data, strides=(1,))  # a record is under 2 GiB
+    starts = np.empty((counts.max(), len(counts)), np.int64)
+    at = offsets_of(sizes)[:-1]
+    last = len(data) - _FRAME_BYTES
+    for row in starts:  # a block with fewer records runs on past its end, which is ignored below
+        row[:] = at
+        at = np.minimum(at + length_at[at] + _FRAME_BYTES, last)
+    offsets = np.append(starts.T[np.arange(len(starts)) < counts[:, None]], len(data))
+    return Ragged(np.frombuffer(data, np.uint8), offsets)
 
 
 def absence_column(name: str) -> str:
