@@ -82,6 +82,7 @@ def test_a_feature_of_one_split_is_seen_in_that_split_only(write_module, build, 
     cache = build(module)
     task = load_in_seqio(module, cache).get_mixture_or_task("task")
     opened = seqmill.open_cache(cache)
+    assert opened.manifest("task").format_version == 2  # 0.1.0 would show the filler
     for split, expected in {"train": [None, None], "validation": [7, 8]}.items():
         for examples in (
             task.get_dataset(None, split, use_cached=True, shuffle=False).as_numpy_iterator(),

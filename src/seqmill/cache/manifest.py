@@ -9,8 +9,8 @@ from seqmill.cache import sealed_json
 from seqmill.errors import CacheError
 from seqmill.records.field import Field
 
-# The newest that this release reads. Version 2 adds loss masks. A task without one is still written
-# as version 1, which every release reads.
+# The newest that this release reads. Version 2 adds loss masks, and a field's `inner` and `splits`.
+# A task without those is still written as version 1, which every release reads.
 FORMAT_VERSION = 2
 TEXT_SUFFIX = "_pretokenized"  # ends the name of the field that keeps a feature's text
 
@@ -147,8 +147,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     files: dict[RelativePath, FileEntry] = {}  # the rest of the folder: metadata and artifacts
 
     def __post_init__(self) -> None:
-        if any(feature.loss_mask for feature in self.features.values()):
-            # A reader of version 1 would train on the tokens that the mask leaves out.
+        # A reader of version 1 would train on the tokens that a mask leaves out, and would take the
+        # filler of a field that a split lacks for data.
+        is_plain = all(each == Field(each.dtype, each.is_list) for each in self.fields.values())
+        if not is_plain or any(feature.loss_mask for feature in self.features.values()):
             msgspec.structs.force_setattr(self, "format_version", max(self.format_version, 2))
 
     @property
