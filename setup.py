@@ -44,7 +44,8 @@ READER = {
     ],
     "extras_require": {
         "gcp": ["gcsfs>=2026.1"],
-        "huggingface": ["huggingface-hub>=2", "tokenizers>=0.23,<2"],
+        # As transformers needs it. Beside tokenizers 1, a resolver falls back to transformers 2.
+        "huggingface": ["huggingface-hub>=2", "tokenizers>=0.23,<1"],
         "s3": ["s3fs>=2026.1"],
     },
 }
@@ -67,6 +68,7 @@ FULL = READER | {
         **READER["extras_require"],
         "dask": ["dask[distributed]>=2026.1"],
         "gcp": [*READER["extras_require"]["gcp"], "apache-beam[gcp]~=2.79.0"],
+        "huggingface": ["huggingface-hub>=2", "tokenizers>=0.23,<2"],  # 1 encodes far faster
         "seqio": ["seqio==0.0.20"],
     },
 }

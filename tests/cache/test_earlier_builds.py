@@ -1,6 +1,7 @@
 import itertools
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -233,3 +234,13 @@ def test_a_prune_that_is_cut_short_is_finished_by_the_next(rebuild, cli, tmp_pat
             break
     assert (len(outcomes), allowed > 8) == (1, True)
     assert (seqmill.open_cache(cache).task_names(), kept(cache)) == (["t"], [])
+
+
+def test_the_names_and_the_layout_of_kept_builds_stay_as_documented(tmp_path):
+    """Saved states hold these names, and users' caches these folders."""
+    cache = shutil.copytree(Path(__file__).parent / "version_1", tmp_path / "cache")
+    copy = cache / "_seqmill/builds/notes/@d3aad348f479e6c9-00000000-00000000"
+    shutil.copytree(cache / "notes", copy)
+    (copy / "KEPT").write_text('{"replaced_at": "2027-01-04T21:00:00Z"}')
+    task = newest(cache, "notes")
+    assert [task.build] == task.earlier_builds() == ["d3aad348f479e6c9"]

@@ -89,7 +89,7 @@ class StoredExamples:
             self._indexes[shard] = index, index["first_record"].astype(np.int64)
         index, firsts = self._indexes[shard]
         # Unlike searchsorted, bisect keeps the GIL, which grain's threads would fight over.
-        block = bisect.bisect_right(memoryview(firsts), number) - 1
+        block = bisect.bisect_right(firsts.data, number) - 1
         data = self._shards[shard].read_blocks(index, block, block + 1)
         return nth_record(data, number - firsts.item(block))
 

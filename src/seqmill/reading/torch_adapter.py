@@ -30,13 +30,13 @@ def for_this_rank(dataset: "Dataset", group: Any) -> "Dataset":
     own = ShardInfo(torch.distributed.get_rank(group), torch.distributed.get_world_size(group))
     if settings.shard_info not in (ShardInfo(0, 1), own):
         raise SpecError("`distributed` decides this rank's part. Leave `shard_info` out.")
-    ends = settings.num_epochs is not None
-    if ends and settings.batch_size is None:
+    if settings.num_epochs is not None and settings.batch_size is None:
         raise SpecError(
             "ranks could get different numbers of batches, and a collective would then hang.\n"
             "Give `batch_size` to get_dataset, and `batch_size=None` to the DataLoader."
         )
-    return dataset.with_settings(shard_info=own, equal_batches=ends)
+    # Also without `num_epochs`, since a mixture ends when each task has reached its `max_epochs`.
+    return dataset.with_settings(shard_info=own, equal_batches=settings.batch_size is not None)
 
 
 class _Pass:
