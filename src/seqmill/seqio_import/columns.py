@@ -49,7 +49,7 @@ def spelt(field: Field) -> str:
 
 def flattened(columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
     """Each list of lists as one list, with a further column for the lengths of its rows."""
-    flat = {}
+    flat: dict[str, pa.Array] = {}
     for name, column in columns.items():
         while _is_list(column) and _is_list(rows := column.values):
             lengths = pa.LargeListArray.from_arrays(column.offsets, pc.list_value_length(rows))
