@@ -1,11 +1,12 @@
 """What a batch and a training step are made of."""
 
+import dataclasses
 import itertools
 
 import numpy as np
 import pytest
 
-from seqmill import EncDecFeatureConverter, LMFeatureConverter, Mixture, ShardInfo
+from seqmill import EncDecFeatureConverter, LMFeatureConverter, Mixture, ShardInfo, Spec, open_cache
 from tests.reading.documents import DOCUMENT_IDS, DOCUMENTS, FIRST_ID, document_of, text_in
 
 ROWS = {"targets": 512}
@@ -44,6 +45,25 @@ def test_every_joined_row_is_full_but_the_last(texts, small_windows, length, shu
     rows = [each["targets"] for each in dataset]
     assert {len(row) for row in rows[:-1]} == {length}
     assert set(np.unique(text_in(np.concatenate(rows)), return_counts=True)[1]) == {7}
+
+
+def test_a_step_that_multiplies_its_text_gets_fewer_documents_at_once(
+    texts, small_windows, monkeypatch
+):
+    monkeypatch.setattr("seqmill.reading.sizes._WINDOW_BYTES", (80_000, 80_000))
+    seen = []
+
+    def repeated(example):
+        seen.append(example)
+        return [{}] * 16
+
+    task = dataclasses.replace(
+        texts.catalog.task("pages").definition, token_preprocessors=[repeated]
+    )
+    dataset = open_cache(texts.layout.root, Spec([task])).get_dataset("pages", num_epochs=None)
+    seen.clear()
+    next(iter(dataset))
+    assert 80_000 / 2 < len(seen) * 16 * 200 * 4 < 80_000 * 1.2
 
 
 def test_a_row_longer_than_many_windows_is_full_and_can_be_resumed(texts, plain, small_windows):

@@ -65,7 +65,8 @@ class Rows:
             self._order = ranges(offsets_of(segments.counts)[grid.order], counts)
             self._examples = np.repeat(grid.order, counts)
             self._row_offsets = offsets_of(counts)[self._row_offsets]
-        self._ids = segments.ids.take(self._order)
+        is_in_order = np.array_equal(self._order, np.arange(len(segments.ids)))
+        self._ids = segments.ids if is_in_order else segments.ids.take(self._order)
         self._is_segment = np.ones(len(self._order) + len(grid.counts), bool)
         self._is_segment[self._row_offsets[1:] + np.arange(len(grid.counts))] = False
         self._runs = np.empty(len(self._is_segment), np.int64)
@@ -118,6 +119,8 @@ class Rows:
         return offsets_of(self._runs)[:-1]
 
     def _placed(self, values: np.ndarray, padding: int) -> np.ndarray:
+        if len(values) == self._shape[0] * self._shape[1]:  # as rows of joined text are
+            return values.astype(np.int32).reshape(self._shape)
         placed = np.full(self._shape, padding, np.int32)
         placed.ravel()[np.repeat(self._is_segment, self._runs)] = values
         return placed

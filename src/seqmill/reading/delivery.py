@@ -3,23 +3,27 @@
 Rates, the shares that are shown, and the notice about trimming all come from here.
 """
 
+import collections
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from seqmill.errors import CacheError, DataError
 from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.order import Deal
 from seqmill.reading.settings import ShardInfo
 from seqmill.reading.task_examples import ExampleMaker
 from seqmill.reading.task_records import StoredSplit, TaskRecords
 from seqmill.reading.threads import Threads
-from seqmill.reading.too_long import add_losses, count_losses, token_counts
+from seqmill.reading.too_long import Losses, add_losses, count_losses, token_counts
 from seqmill.token_preprocessors.histogram import Histogram
 from seqmill.token_preprocessors.joiner import Joiner
 
 _ALL_SAMPLES_TOKENS = 1 << 24
 _SAMPLE_TOKENS = (1 << 15, 1 << 21)
 _SAMPLE_RECORDS = (8, 1 << 14)
+_SAMPLE_PARTS = 4
 _SAMPLE_POOL_BYTES = 2 << 20
 
 # "counted": from the manifest. "sampled": a fixed sample of the task was read. "stored": the steps
@@ -56,6 +60,15 @@ def deliveries(maker_of: Callable[[CachedTask], ExampleMaker], tasks: int) -> De
         return known[key]
 
     return delivered
+
+
+def growth(task: CachedTask, split: str, maker: ExampleMaker, delivered: Delivered) -> int:
+    """About how many tokens the task delivers for each that it stores, as a power of two."""
+    if maker.steps or maker.splits:
+        with contextlib.suppress(CacheError, DataError):  # the read itself will raise it
+            stored = task.num_tokens(split) + task.num_examples(split)
+            return 1 << int(math.log2(max(1, 1.1 * delivered(task, split).tokens / stored)))
+    return 1
 
 
 def as_stored(task: CachedTask, split: str) -> Delivery:
@@ -100,13 +113,17 @@ def _sampled(task: CachedTask, split: str, maker: ExampleMaker, sample_tokens: i
     with Threads() as threads:
         deal = Deal(ShardInfo(0, 1), seed=0, shuffle=True)
         stored = TaskRecords(source, deal, threads, _SAMPLE_POOL_BYTES, 0, count).read(0, count)
-    joiner = Joiner()
-    joiner.expect("nothing")
-    fitted = maker.finish(stored, features, 0, joiner)
-    given = {
-        name: int(each.sum()) for name, each in token_counts(fitted.examples, features).items()
-    }
-    losses = add_losses(count_losses(fitted.cuts), fitted.dropped)
+    joiner, made, has_joined = Joiner(), 0, False
+    given: collections.Counter[str] = collections.Counter()
+    losses: Losses = {}
+    size = -(-count // _SAMPLE_PARTS)  # in parts, since a step may make far more than it is given
+    for start in range(0, count, size):
+        joiner.expect("rest" if start + size < count else "nothing")
+        fitted = maker.finish(stored.slice(start, start + size), features, start, joiner)
+        made, has_joined = made + len(fitted.examples), has_joined or joiner.added > 0
+        counts = token_counts(fitted.examples, features)
+        given.update({name: int(each.sum()) for name, each in counts.items()})
+        losses = add_losses(losses, count_losses(fitted.cuts), fitted.dropped)
     lost = {name: each.tokens / (each.tokens + given[name]) for name, each in losses.items()}
 
     # The sample's records may be longer or shorter than most. That matters for what grows with
@@ -116,9 +133,9 @@ def _sampled(task: CachedTask, split: str, maker: ExampleMaker, sample_tokens: i
     in_sample = sum(int(counts[name].sum()) - count * features[name].store_eos for name in counts)
     if count < records and in_sample > 0:
         by_tokens = task.num_tokens(split) / in_sample
-    made, is_cut_short = len(fitted.examples), max(lost.values(), default=0) > 0.1
+    is_cut_short = max(lost.values(), default=0) > 0.1
     return Delivery(
-        made * (by_tokens if joiner.added or made > count else by_records),
+        made * (by_tokens if has_joined or made > count else by_records),
         sum(given.values()) * (by_records if is_cut_short else by_tokens),
         lost,
         "sampled",

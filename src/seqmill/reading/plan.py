@@ -16,7 +16,7 @@ from seqmill.converters import PassThroughFeatureConverter
 from seqmill.errors import SpecError
 from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.columns import columns_read, common_features
-from seqmill.reading.delivery import deliveries
+from seqmill.reading.delivery import deliveries, growth
 from seqmill.reading.phases import Rater
 from seqmill.reading.settings import ReadSettings
 from seqmill.reading.shares import Selection
@@ -67,6 +67,7 @@ class Plan:
     settings: ReadSettings
     task_names: list[str]  # of all the selection's tasks, in the order of their `task_id`
     tasks: dict[str, TaskRead]  # those that are drawn in some phase
+    growth: dict[str, int]  # by which each one's steps multiply its tokens
     phases: list[Phase]
     features: dict[str, FeatureInfo]
     sample: Examples  # no examples, but the columns that every task gives
@@ -153,5 +154,6 @@ def plan_read(selection: Selection, settings: ReadSettings, *, warn: bool = Fals
         sample = sample.with_columns({TASK_COLUMN: np.empty(0, np.int32)})
     if warn:
         warn_of_trimming(drawn, maker_of, delivered, settings)
-    names = list(selection.tasks)
-    return Plan(selection.name, settings, names, tasks, phases, features, sample, Origin(selection))
+    grown = {task.name: growth(task, split, maker_of(task), delivered) for task in drawn}
+    names, origin = list(selection.tasks), Origin(selection)
+    return Plan(selection.name, settings, names, tasks, grown, phases, features, sample, origin)

@@ -52,7 +52,7 @@ def window_sizes(plan: Plan, lanes: int) -> dict[str, int]:
     for name, task in tasks.items():
         row = sum(plan.settings.lengths.values()) if task.maker.chain.fitted else 0
         tokens = max(max(granted[name], _WINDOW_BYTES[0]) // _ID_BYTES, row)
-        sizes[name] = min(_records_with(tokens, task), _MOST_WINDOW_RECORDS)
+        sizes[name] = min(_records_with(tokens // plan.growth[name], task), _MOST_WINDOW_RECORDS)
     return sizes
 
 
@@ -110,7 +110,8 @@ def _window_need(task: TaskRead, plan: Plan, lanes: int) -> int:
         if each.tokens
     )
     tokens = min(round(_DOCUMENTS_PER_WINDOW * typical), task.tokens // lanes + 1)
-    return min(_ID_BYTES * max(tokens * plan.settings.shuffle, _CHUNK_TOKENS), _WINDOW_BYTES[1])
+    tokens = max(tokens * plan.settings.shuffle, _CHUNK_TOKENS) * plan.growth[task.cached.name]
+    return min(_ID_BYTES * tokens, _WINDOW_BYTES[1])
 
 
 def _granted(needs: Mapping[str, int], plan: Plan, budget: int) -> dict[str, int]:

@@ -101,11 +101,10 @@ def count_in_each(pieces: Ragged, mask: np.ndarray) -> np.ndarray:
 
 def _hide(pieces: Ragged, hidden: np.ndarray, sentinel_ids: np.ndarray) -> Ragged:
     """Replaces each hidden run by one sentinel, starting with the first in each piece."""
-    starts = run_starts(pieces, hidden)
-    positions = np.flatnonzero(starts)
-    earlier_runs = np.searchsorted(positions, pieces.offsets)
+    kept = np.flatnonzero(run_starts(pieces, hidden) | ~hidden)
+    values, offsets = pieces.values.take(kept), kept.searchsorted(pieces.offsets)
+    positions = np.flatnonzero(hidden.take(kept))
+    earlier_runs = positions.searchsorted(offsets)
     numbers = np.arange(len(positions)) - np.repeat(earlier_runs[:-1], np.diff(earlier_runs))
-    values = pieces.values.copy()
     values[positions] = sentinel_ids[numbers]
-    kept = starts | ~hidden
-    return Ragged.from_lengths(values.compress(kept), count_in_each(pieces, kept))
+    return Ragged(values, offsets)

@@ -75,6 +75,7 @@ def _random_parts(totals: np.ndarray, parts: np.ndarray, rng: np.random.Generato
     for remaining in range(parts.max(initial=1) - 1, 0, -1):
         active = np.flatnonzero(parts > remaining)
         lowest, highest = offsets[active] + 1, offsets[active + 1] - remaining
-        drawn = rng.integers(lowest, highest, endpoint=True)
+        # Several times faster than `rng.integers` with a bound for each.
+        drawn = lowest + (rng.random(len(active)) * (highest - lowest + 1)).astype(np.int64)
         is_cut[np.where(is_cut[drawn], highest, drawn)] = True
     return np.diff(np.flatnonzero(is_cut)) * np.repeat(totals > 0, parts)
