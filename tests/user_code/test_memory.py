@@ -1,5 +1,7 @@
 """Functions that carry something from one example to the next are refused, and memos are not."""
 
+import gc
+
 import pytest
 
 import seqmill
@@ -96,6 +98,17 @@ def test_a_large_tree_is_not_walked_for_each_batch(tmp_path):
     path = write_lines(tmp_path / "lines.txt", numbered(50))
     assert len(read(text_task("t", path, [seqmill.Filter(known)]))) == 50
     assert 0 < len(visited) < 2000  # of 11,111 nodes
+
+
+def test_keeping_results_for_the_check_leaves_the_garbage_collector_little_to_do(tmp_path):
+    def count_lists(example):
+        if example["text"] not in ("line 0", "line 1999"):
+            return {"text": "0"}
+        return {"text": str(sum(type(each) is list for each in gc.get_objects()))}
+
+    path = write_lines(tmp_path / "lines.txt", numbered(2000))
+    first, *_, last = read(text_task("t", path, [count_lists]))
+    assert int(last["targets_pretokenized"]) - int(first["targets_pretokenized"]) < 100
 
 
 def test_a_build_refuses_it_too_and_publishes_nothing(tmp_path):

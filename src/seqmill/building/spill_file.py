@@ -1,6 +1,7 @@
 """A temporary file that is written once and read in ranges, each checked against checksums."""
 
 import errno
+import functools
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Self
@@ -44,8 +45,8 @@ class SpillFile(msgspec.Struct, frozen=True):
         first, end = start // _PAGE_BYTES, -(-stop // _PAGE_BYTES)
         skipped = first * _PAGE_BYTES
         pages = storage.read_range(self.path, skipped, min(end * _PAGE_BYTES, self.size))
-        stated = storage.read_range(self.path, self.size + 8 * first, self.size + 8 * end)
-        if self._checksums([memoryview(pages)], first) != stated:
+        if self._checksums([memoryview(pages)], first) != self._stated_checksums(first, end):
+            _checksums_on_store.cache_clear()  # the next attempt may fetch a sound copy
             problem = "was changed or damaged after it was written. Build again, or check the disk"
             raise OSError(errno.EIO, f"{self.path} {problem}")
         return np.frombuffer(pages, np.uint8)[start - skipped : stop - skipped]
@@ -58,9 +59,21 @@ class SpillFile(msgspec.Struct, frozen=True):
             return False
         return True
 
+    def _stated_checksums(self, first_page: int, end_page: int) -> bytes:
+        if storage.is_local(self.path):
+            start, stop = self.size + 8 * first_page, self.size + 8 * end_page
+            return storage.read_range(self.path, start, stop)
+        return _checksums_on_store(self)[8 * first_page : 8 * end_page]
+
     def _checksums(self, parts: Sequence[memoryview], first_page: int) -> bytes:
         pages = enumerate(_pages(parts), self.salt + first_page)
         return b"".join([xxhash.xxh3_64_digest(page, salt) for salt, page in pages])
+
+
+@functools.lru_cache(maxsize=256)
+def _checksums_on_store(file: SpillFile) -> bytes:
+    """Kept, since fetching them for each read would double the requests."""
+    return storage.read_range(file.path, file.size, file.size_on_disk)
 
 
 def _pages(parts: Sequence[memoryview]) -> Iterator[bytes | memoryview]:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -165,14 +164,22 @@ class Map(FunctionStep):
 
     def apply(self, batch: Batch, ledger: Ledger, salt: int) -> Batch:
         results = self._results(batch, salt, _examples_in)
-        parents = np.repeat(np.arange(len(batch)), np.fromiter(map(len, results), np.int64))
-        made = list(itertools.chain.from_iterable(results))
+        made: list[Mapping[str, Any]] = []
+        counts = np.ones(len(batch), np.int64)
+        for row, result in enumerate(results):
+            if isinstance(result, dict):
+                made.append(result)
+            else:
+                made += result
+                counts[row] = len(result)
+        parents = np.repeat(np.arange(len(batch)), counts)
         return self._replace(batch, ledger, parents, columns_of(made))
 
 
-def _examples_in(result: Any) -> list[Mapping[str, Any]]:
+def _examples_in(result: Any) -> dict[str, Any] | list[Mapping[str, Any]]:
+    """A single example stays bare, since a list for each would keep the garbage collector busy."""
     if type(result) is dict:
-        return [result.copy()]  # the function may fill one dict again and again
+        return result.copy()  # the function may fill one dict again and again
     if result is None:
         return []
     examples: list[Mapping[str, Any]] = []

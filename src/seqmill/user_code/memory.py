@@ -163,7 +163,8 @@ class _Reader:
 
 
 def _attributes(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    left_out = _kept_by_library(type(value))
+    cls: type = type(value)
+    left_out = _kept_by_library(cls)
     for attribute, each in list(getattr(value, "__dict__", {}).items()):
         if attribute not in left_out and (
             not attribute.startswith("__") or attribute == "__call__"
