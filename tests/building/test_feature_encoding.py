@@ -124,3 +124,9 @@ def test_options_that_contradict_each_other_are_refused(model):
         seqmill.Feature(model, completion="c")
     with pytest.raises(SpecError, match="`chat` cannot be combined with `labels`"):
         seqmill.Feature(model, chat="c", labels="l")
+
+
+def test_a_prompt_is_not_trained_where_it_is_split_otherwise_before_a_word(encode, model):
+    records = [{"p": "a\n\n", "c": "b"}, {"p": "a th", "c": "e b"}]
+    ids = encode(model, records, prompt="p", completion="c").ids["targets"]
+    assert trained_texts(model, ids) == [["b</s>"], [" the b</s>"]]

@@ -7,7 +7,7 @@ import pytest
 
 import seqmill
 from seqmill import pipelines
-from tests.small_models import END, chat, records_task, save_model
+from tests.small_models import END, TEMPLATES, chat, plain, records_task, save_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:long examples are trimmed")
 
@@ -31,7 +31,13 @@ def cache(tmp_path_factory):
         chats.output_features,
         token_preprocessors=[seqmill.ConcatenateAndSplit()],
     )
+    sides = {side: seqmill.Feature(model, chat=side) for side in ("chosen", "rejected")}
+    preferred = [
+        {"chosen": chat("a", "B", "c", better), "rejected": chat("a", "B", "c", "E")}
+        for better in ("D", "D" * 50)
+    ]
     tasks = [
+        records_task(folder / "preferred.jsonl", preferred, sides),
         chats,
         joined,
         records_task(folder / "pairs.jsonl", pairs, answered),
@@ -75,7 +81,28 @@ def test_a_long_chat_keeps_whole_answers_or_is_dropped(cache, converter):
 
 @pytest.mark.parametrize("converter", CONVERTERS)
 def test_a_cut_completion_gets_no_eos_and_a_prompt_alone_no_row(cache, converter):
-    assert trained(cache, "pairs", converter, too_long="trim") == ["LL</s>", "N" * 17]
+    assert trained(cache, "pairs", converter) == ["LL</s>", "N" * 17]
+
+
+def test_a_preference_pair_is_dropped_where_trimming_would_take_the_better_answer(cache):
+    lengths, converter = {"chosen": 64, "rejected": 64}, seqmill.PreferenceFeatureConverter()
+    with pytest.warns(seqmill.TrimmingWarning, match="task preferred loses"):
+        (row,) = cache.get_dataset("preferred", lengths, feature_converter=converter, **ONCE)
+    labels = row["chosen_labels"]
+    assert cache.vocabulary("chats").spell(labels[labels != -100]) == "B<|end|>D<|end|>"
+
+
+def test_a_chat_that_is_trimmed_at_its_start_keeps_the_bos_of_its_template(tmp_path):
+    model = seqmill.HuggingFaceVocabulary(save_model(tmp_path / "model"))
+    feature = seqmill.Feature(model, chat="m", chat_template=plain(TEMPLATES["instructions"]))
+    pipelines.build(
+        [records_task(tmp_path / "t.jsonl", [{"m": CHATS[2]}], feature)], tmp_path / "c"
+    )
+    (example,) = seqmill.open_cache(tmp_path / "c").get_dataset(
+        "t", {"targets": 14}, too_long="trim_start", **ONCE
+    )
+    assert model.spell(example["targets"]) == "<s>g [/INST] H </s>"
+    assert example["targets_loss_mask"].tolist() == [0] * 10 + [1] * 4
 
 
 @pytest.mark.parametrize("length", [7, 16, 1000])

@@ -1,5 +1,7 @@
 import json
 
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import seqmill
@@ -51,12 +53,22 @@ def test_a_template_without_marks_gets_the_mask_that_marks_give(encode, model, s
         for form in (plain, with_marks)
     )
     assert worked_out.to_lists() == marked.to_lists()
-    found, expected = (
-        [[text.lstrip(" ") for text in row] for row in trained_texts(model, ids)]
-        for ids in (worked_out, marked)
-    )
-    assert found == expected
+    found = trained_texts(model, worked_out)
+    assert found == trained_texts(model, marked)
     assert [len(row) for row in found] == [1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize("form", [plain, with_marks])
+def test_a_header_is_not_trained_where_it_is_split_otherwise_before_a_word(encode, model, form):
+    template = form(TEMPLATES["headers"].replace("\n'", "\n\n'"))
+    assert len(model.encode("\n\n")) == 1 and len(model.encode("\n\nb")) == 3
+    assert trained_texts(model, encode([chat("a", "b")], chat_template=template)) == [["b<|end|>"]]
+
+
+def test_the_space_between_a_prompt_and_its_answer_is_trained(encode, model):
+    template = plain(TEMPLATES["instructions"])
+    ids = encode([chat("a", "4", "b", "the")], chat_template=template)
+    assert trained_texts(model, ids) == [[" 4 </s>", " the </s>"]]
 
 
 def test_marks_that_leave_out_the_stop_token_get_it(encode, model):
@@ -74,6 +86,20 @@ def test_sharegpt_json_text_and_null_keys_give_the_same_ids(encode):
     ids = encode([usual, share_gpt, json.dumps(usual), with_nulls])
     assert ids.to_lists() == [ids[0].tolist()] * 4
     assert ids.loss_mask.to_lists() == [ids.loss_mask[0].tolist()] * 4
+
+
+def test_a_tool_call_from_parquet_has_only_its_own_arguments(encode, model, tmp_path):
+    def record(key):
+        function = {"name": "f", "arguments": {key: 1}}
+        call = {"role": "assistant", "content": "", "tool_calls": [{"function": function}]}
+        return {"messages": [*chat("a"), call], "tools": [{"properties": {key: {"type": "int"}}}]}
+
+    records = [record("x"), record("y")]
+    pyarrow.parquet.write_table(pa.Table.from_pylist(records), tmp_path / "t.parquet")
+    source = seqmill.ParquetDataSource({"train": tmp_path / "t.parquet"})
+    feature = seqmill.Feature(model, chat="messages", tools="tools")
+    ids = tokenized(seqmill.Task("t", source, {"targets": feature}))[0].ids["targets"]
+    assert ids.to_lists() == encode(records, tools="tools").to_lists()
 
 
 def test_answers_in_a_prompt_or_with_weight_zero_are_not_trained(encode, model):
@@ -113,7 +139,7 @@ def test_any_vocabulary_takes_a_template_from_a_file(encode, tmp_path):
     options = {"chat_template": tmp_path / "own.jinja", "chat_variables": {"opener": "#"}}
     ids = encode([chat("a</s>", "b", "c", "d")], utf8, **options)
     assert utf8.spell(ids[0]) == "#[INST] a</s> [/INST] b </s>#[INST] c [/INST] d </s>"
-    assert ((ids[0] == 1).sum(), trained_texts(utf8, ids)) == (2, [["b </s>", "d </s>"]])
+    assert ((ids[0] == 1).sum(), trained_texts(utf8, ids)) == (2, [[" b </s>", " d </s>"]])
 
 
 @pytest.mark.parametrize(
@@ -142,6 +168,8 @@ def test_an_unusable_template_is_refused_before_the_build(
         ({"messages": ["hello"]}, "message 1 of 'messages' is not an object"),
         ({"messages": [{"role": "user", "text": "a"}]}, "neither a `content` nor a `value`"),
         ({"messages": [{"role": "assistant", "tool_calls": [CALL], "content": ""}]}, "leaves out"),
+        ({"messages": [{"role": "assistant", "tool_calls": [CALL], "content": "a"}]}, "leaves out"),
+        ({"messages": chat("a", [{"type": "text", "text": "b"}])}, "a list of parts"),
     ],
 )
 def test_a_bad_conversation_is_a_bad_record(encode, record, complaint):

@@ -3,17 +3,19 @@
 import dataclasses
 import functools
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.columns.batch import Batch, python_values
+from seqmill.columns.batch import Batch, Column, python_values
 from seqmill.columns.casting import TEXT, convert
 from seqmill.columns.tokens import IGNORED_LABEL, Tokens
 from seqmill.ragged import Ragged, alternating
 from seqmill.spec.feature import Feature
 from seqmill.vocabularies.base import UnencodableRows, refuse_marked
+from seqmill.vocabularies.beginnings import tokens_within
 from seqmill.vocabularies.chat.messages import ASSISTANT, BadConversation, as_messages, as_tools
 from seqmill.vocabularies.special_tokens import TextEncoder, without_padding
 
@@ -93,7 +95,8 @@ class FeatureEncoder:
             ids = self._encode_texts(texts)
             encoder = self._text_encoder
             alone = encoder.encode(prompts) if encoder else self._vocabulary.encode_batch(prompts)
-            untrained = alone.shared_start(ids.values, ids.offsets[:-1], ids.offsets[1:])
+            starts, stops = ids.offsets[:-1], ids.offsets[1:]
+            untrained, _ = tokens_within(self._vocabulary, alone, ids.values, starts, stops)
         else:
             texts, alone = completions, self._encode_texts(prompts)
             ids, untrained = alone.followed_by(self._encode_texts(texts)), alone.lengths
@@ -127,9 +130,7 @@ class FeatureEncoder:
     def _encode_chats(self, batch: Batch) -> tuple[Tokens, pa.Array]:
         assert self._chats is not None
         prompt, tools = self.feature.prompt, self.feature.tools
-        columns = (
-            python_values(batch.column(name or "")) for name in (self._column, prompt, tools)
-        )
+        columns = (_objects(batch.column(name or "")) for name in (self._column, prompt, tools))
         chats, problems = [], {}
         for row, (chat, opening, offered) in enumerate(zip(*columns, strict=True)):
             try:
@@ -151,6 +152,19 @@ def without_nulls(texts: pa.Array) -> pa.Array:
     if not texts.null_count:
         return texts
     return texts.fill_null(pa.scalar("" if texts.type == TEXT else [], texts.type))
+
+
+def _objects(column: Column) -> list[Any]:
+    """The column's values. In Arrow, each object has null under the keys that only others have."""
+
+    def without_null_keys(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_null_keys(each) for key, each in value.items() if each is not None}
+        return list(map(without_null_keys, value)) if isinstance(value, list) else value
+
+    # Only tool calls and schemas are nested. `as_messages` sees to the keys of a message itself.
+    is_nested = not isinstance(column, list) and str(column.type).count("struct<") > 1
+    return without_null_keys(python_values(column)) if is_nested else python_values(column)
 
 
 def _numbers(batch: Batch, name: str) -> Ragged:

@@ -88,15 +88,19 @@ class ExampleMaker:
             for name, field in self._fields.items()
             if field.is_list and name in self.fitter.lengths and name not in self._features
         ]
-        is_document = present == ["targets"] and self._features["targets"].loss_mask != "turns"
+        # With a loss mask it is no running text: a piece would hold an answer without its prompt.
+        is_document = present == ["targets"] and not self._features["targets"].loss_mask
         splits = for_language_model and is_document and not lists and not manifest.from_seqio
+        default: TooLong = "split" if splits else "trim"
+        if sum(each.loss_mask == "turns" for each in self._features.values()) > 1:
+            default = "drop"  # a preference pair would lose the answer that it is about
         policies: dict[str, Policy] = {}
         for name in filter(self.may_be_too_long, present):
             asked = too_long.get(name) if isinstance(too_long, Mapping) else too_long
             if name in self.chain.fitted and asked != "drop" and not manifest.from_seqio:
                 policies[name] = "refuse"
             else:
-                policies[name] = asked or ("split" if splits else "trim")
+                policies[name] = asked or default
         if cut := [name for name, policy in policies.items() if policy == "split"]:
             if len(cut) > 1 or (len(present) > 1 and not isinstance(too_long, Mapping)):
                 raise SpecError(

@@ -113,7 +113,9 @@ class Fitter:
         if policy == "trim" or not room:
             is_chat = feature is not None and feature.loss_mask == "turns"
             return ids.trim_turns(room) if is_chat else ids.trim(room)
-        if feature is None or (bos := bos_of(feature)) is None:
+        # A chat's BOS is written by its template.
+        bos = feature and (feature.vocabulary.bos_id if feature.loss_mask else bos_of(feature))
+        if bos is None:
             return ids.trim_start(room)
         has_bos = ids.starts_with(bos)
         return ids.drop_first(has_bos).trim_start(room - has_bos).prepend(bos, has_bos)

@@ -30,7 +30,7 @@ def warn_of_trimming(
     losses = []
     for task in tasks:
         for name, policy in maker_of(task).fitter.policies.items():
-            if policy == "trim" and name not in chosen:
+            if policy in ("trim", "drop") and name not in chosen:
                 with contextlib.suppress(CacheError, DataError):  # the read itself will raise it
                     lost = delivered(task, settings.split).lost.get(name, 0)
                     losses += [(lost, task.name, name)] * (lost > _WORTH_SAYING)

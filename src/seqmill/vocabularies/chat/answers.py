@@ -43,16 +43,25 @@ class AnswerFinder:
         """The rendered text and its answers: one for each assistant turn, unless marks differ."""
         text, marked = self._template.render_marked(messages, tools)
         turns = [number for number, each in enumerate(messages) if each["role"] == ASSISTANT]
-        for turn in turns:
-            is_only_call = messages[turn].get("tool_calls") and not messages[turn].get("content")
-            if is_only_call and not self._template.shows_tool_calls:
-                raise BadConversation("it has a tool call, which the chat template leaves out")
+        self._check_shown(messages, text)
         if self._template.has_marks:
             if turns and not marked:
                 raise BadConversation("the chat template's generation marks enclose none of it")
             return text, [(start, self._with_stop(text, start, stop)) for start, stop in marked]
         spans = None if tools else self._between_surroundings(text, messages)
         return text, self._by_beginnings(text, messages, tools, turns) if spans is None else spans
+
+    def _check_shown(self, messages: list[Message], text: str) -> None:
+        """Refuses what a template loses or garbles without complaint."""
+        for message in messages:
+            if message.get("tool_calls") and not self._template.shows_tool_calls:
+                raise BadConversation("it has a tool call, which the chat template leaves out")
+            parts = message.get("content")
+            is_in_parts = isinstance(parts, list) and parts and isinstance(parts[0], dict)
+            if is_in_parts and message["role"] != "tool" and str(parts) in text:
+                raise BadConversation(
+                    "a message's content is a list of parts, and the chat template takes only text"
+                )
 
     def _study_template(self) -> None:
         """Learns what comes before an answer, and what ends one."""
@@ -68,7 +77,11 @@ class AnswerFinder:
         # A prompt may go on further than a stored answer does, as with an opening <think>. And a
         # template may ignore the request for a prompt, although its answers have a header.
         self._only_in_prompt = prompted[shared:]
-        self._missing_in_prompt = before_answer[shared:] if prompted == asked else ""
+        after_prompt = before_answer[shared:]
+        # Whitespace between the prompt and the answer, as after Mistral's [/INST], is the first
+        # thing that a model has to write. Before a digit it is a token of its own.
+        self._opening = after_prompt if after_prompt.isspace() and not self._only_in_prompt else ""
+        self._missing_in_prompt = after_prompt if prompted == asked and not self._opening else ""
         header = prompted[len(_common(asked, prompted)) : shared] + self._missing_in_prompt
         self._header = header if self._special.search(header) else None
         self._closing = around[-1][: self._stop_in(around[-1])]
@@ -109,7 +122,8 @@ class AnswerFinder:
                 if not text.startswith(content + after, at):
                     return None
             if message["role"] == ASSISTANT:
-                spans.append((at, at + len(content) + self._closed_by(after)))
+                start = at - len(self._opening) * text.endswith(self._opening, 0, at)
+                spans.append((start, at + len(content) + self._closed_by(after)))
             at += len(content) + len(after)
         return spans if at == len(text) else None
 

@@ -12,6 +12,7 @@ from seqmill.columns.casting import TEXT
 from seqmill.columns.tokens import Tokens
 from seqmill.ragged import Ragged, ranges
 from seqmill.vocabularies.base import UnencodableRows, Vocabulary
+from seqmill.vocabularies.beginnings import tokens_within
 from seqmill.vocabularies.chat.answers import AnswerFinder
 from seqmill.vocabularies.chat.messages import ASSISTANT, BadConversation, Message, is_trained
 from seqmill.vocabularies.chat.template import Span, Template
@@ -40,7 +41,7 @@ class ChatEncoder:
         variables: Mapping[str, Any],
         meaning: Meaning | None,
     ) -> None:
-        special = spelled_tokens(vocabulary)
+        self._vocabulary, special = vocabulary, spelled_tokens(vocabulary)
         self._encoder = TextEncoder(vocabulary, meaning, written=special)
         self._is_special = np.zeros(vocabulary.vocab_size, bool)
         self._is_special[list(special.values())] = True
@@ -94,13 +95,12 @@ class ChatEncoder:
 
         Tokenizers need not say which characters a token came from. But special tokens can be
         matched by counting. From the last one before a place, the text up to that place is encoded
-        again, and the ids that come out the same lie wholly before it.
+        again, which shows how many ids lie before it.
         """
         special = np.flatnonzero(self._is_special.take(ids.values))
         special_offsets, special_places = special.searchsorted(ids.offsets), special.tolist()
-        lead_ups: dict[
-            str, int
-        ] = {}  # most are the same few characters, such as an answer's header
+        # Each is encoded once. Most are the same few characters, such as an answer's header.
+        lead_ups: dict[str, int] = {}
         places, which, rows = [], [], []
         for row, chat in enumerate(chats):
             anchors = self._encoder.id_spans(chat.text)
@@ -121,7 +121,7 @@ class ChatEncoder:
             problem = "an answer starts or ends inside a word of the vocabulary"
             raise UnencodableRows(dict.fromkeys(failed, problem), "Change the template") from None
         firsts, row_ends = np.array(places, int), ids.offsets[1:][np.array(rows, int)]
-        same = encoded.shared_start(ids.values, firsts, row_ends)
+        before, is_across = tokens_within(self._vocabulary, encoded, ids.values, firsts, row_ends)
         # A token that lies across an answer's start or stop belongs to the answer.
-        same[1::2] += same[1::2] < encoded.lengths[1::2]
-        return np.minimum(firsts + same, row_ends)
+        before[1::2] += is_across[1::2]
+        return np.minimum(firsts + before, row_ends)
