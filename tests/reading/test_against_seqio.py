@@ -82,3 +82,35 @@ def test_seqio_computes_the_same_rates(cache, seqio, options):
     ours = seqmill.open_cache(cache.layout.root, seqmill.current_spec()).shares("outer")
     expected = {task.name: theirs.get_rate(task) for task in theirs.tasks}
     assert {each.task: each.rate for each in ours} == pytest.approx(expected)
+
+
+MODULE = """
+import seqio, tensorflow as tf
+
+def documents(count, length):
+    rows = {"targets": tf.fill([count, length], 5)}
+    return lambda split, shuffle_files: tf.data.Dataset.from_tensor_slices(rows)
+
+for name, count, length in [("short", 9, 3), ("long", 1, 50)]:
+    seqio.TaskRegistry.add(
+        name,
+        seqio.FunctionDataSource(documents(count, length), ["train"]),
+        {"targets": seqio.Feature(seqio.PassThroughVocabulary(100, eos_id=1))},
+        preprocessors=[seqio.CacheDatasetPlaceholder(), seqio.preprocessors.append_eos_after_trim],
+    )
+seqio.MixtureRegistry.add("both", ["short", "long"], default_rate=seqio.mixing_rate_num_examples)
+"""
+
+
+@pytest.mark.full
+def test_a_seqio_module_keeps_its_trimming_and_its_numbers(build, tmp_path):
+    (tmp_path / "tasks.py").write_text(MODULE)
+    cache, lengths = seqmill.open_cache(build(tmp_path / "tasks.py")), {"targets": 8}
+    converter = seqmill.LMFeatureConverter()
+    with pytest.warns(seqmill.TrimmingWarning, match="task long loses"):
+        (row,) = cache.get_dataset("long", lengths, feature_converter=converter)
+    assert row["decoder_target_tokens"].tolist() == [5] * 7 + [1]
+    assert cache.get_dataset("both", lengths, too_long="split").shares == {
+        "short": 0.9,
+        "long": 0.1,
+    }

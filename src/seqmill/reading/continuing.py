@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from seqmill.errors import SeqmillError, SpecError, unknown
 from seqmill.reading import migration
-from seqmill.reading.differences import check_alike, differences
+from seqmill.reading.differences import check_alike, differences, refusal
 from seqmill.reading.host import Host, next_row
 from seqmill.reading.plan import Plan, plan_read
 from seqmill.reading.settings import ShardInfo
@@ -28,10 +28,7 @@ def resume(plan: Plan, saved: Any) -> Host:
     plan = _on_builds(plan, state.tracks)
     _check_order(plan, state)
     if changes := differences(state, plan):
-        raise SpecError(
-            f"this state was saved with other {changes}.\nRead with the same settings, or pass "
-            "the states of all hosts to dataset.continue_from(states), which takes other ones."
-        )
+        raise refusal(changes)
     stream, places = Stream(plan, state.lanes, state.tracks), dict(state.places)
     leaving = {track: _reopened(stream, track) for track in _leaving(stream, places.values())}
     return Host(dataclasses.replace(stream, leaving=leaving), state.position, places)

@@ -30,6 +30,13 @@ def described(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     return "; and other ".join(shown) + more
 
 
+def refusal(changes: str) -> SpecError:
+    return SpecError(
+        f"this state was saved with other {changes}.\nRead with the same settings, or pass "
+        "the states of all hosts to dataset.continue_from(states), which takes other ones."
+    )
+
+
 def check_alike(states: Sequence[State]) -> None:
     """Refuses states unless they are those of all the hosts of one run, at one step."""
     first, hosts = states[0], list(map(_host_of, states))

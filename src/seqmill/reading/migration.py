@@ -20,7 +20,7 @@ from seqmill.errors import SeqmillError, SpecError
 from seqmill.hashing import digest_of
 from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.delivery import as_stored
-from seqmill.reading.differences import described
+from seqmill.reading.differences import described, refusal
 from seqmill.reading.phases import Rater
 from seqmill.reading.plan import Plan
 from seqmill.reading.settings import ShardInfo
@@ -116,10 +116,7 @@ def _check_same(read: _Read, plan: Plan) -> None:
     if changes := described(
         old, {name: new[name] for name in new if name in old.keys() - {"rates"}}
     ):
-        raise SpecError(
-            f"this state was saved with other {changes}.\nRead with the same settings, or pass "
-            "the states of all hosts to dataset.continue_from(states), which takes other ones."
-        )
+        raise refusal(changes)
     if read.equal_batches and read.shard_info[1] > 1:
         raise SpecError(
             "this state was saved by release 0.1.0, and with `equal_batches` each host must know "
