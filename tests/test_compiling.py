@@ -61,6 +61,22 @@ def test_kept_code_is_not_used_once_it_is_stale_or_damaged(run, tmp_path):
     assert run(1000, factor=3) == "610 True"
 
 
+def test_only_code_that_this_user_kept_under_this_name_is_loaded(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    folder, umask = tmp_path / "seqmill", os.umask(0)
+    try:
+        for name in ("whole", "renamed", "open"):
+            compiling._keep(name, b"code")
+    finally:
+        os.umask(umask)
+    (folder / "renamed").rename(folder / "other")
+    (folder / "open").chmod(0o664)
+    found = list(map(compiling._read_kept, ["whole", "other", "open", "missing"]))
+    assert found == [b"code", None, None, None]
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert compiling._read_kept("whole") is None
+
+
 @pytest.mark.full
 def test_with_nowhere_to_keep_the_code_each_process_compiles(run, tmp_path):
     (tmp_path / "kept").write_text("a file, where a folder would have to be")
@@ -73,6 +89,14 @@ def test_small_inputs_add_up_and_a_jobs_size_counts_at_once(monkeypatch):
     assert [point.is_reached(40) for _ in range(3)] == [False, False, True]
     compiling.expect(100)
     assert BreakEven([], to_load=100, to_compile=1000).is_reached(1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "setting", ["NUMBA_BOUNDSCHECK=1", "NUMBA_OPT=0", "NUMBA_CPU_NAME=generic"]
+)
+def test_numbas_own_settings_do_no_harm(run, setting):
+    assert run(1000, **dict([setting.split("=")])) == "407 True"
 
 
 @pytest.mark.full

@@ -10,6 +10,7 @@ import functools
 import importlib.util
 import inspect
 import os
+import stat
 import threading
 import typing
 from collections.abc import Callable, Iterator, Sequence
@@ -72,27 +73,24 @@ class Kernel(Generic[P]):
         return self._native is not None or self._kept_code is not None
 
     @functools.cached_property
-    def _path(self) -> str:
-        """Named after all that the machine code depends on."""
+    def _name(self) -> str:
+        """Of the kept file. It changes with the user, and with all that the code depends on."""
         import llvmlite.binding as llvm
 
         functions, constants = _reached_from(self._function)
         files = sorted({__file__, *map(inspect.getfile, functions)})
         sources = [digest(Path(file).read_bytes()) for file in files]
+        # An upgrade may have replaced the files since this process imported them.
+        codes = (each.__code__ for each in functions)
+        sources += [repr((code.co_code, code.co_consts, code.co_names)) for code in codes]
         machine = [llvm.get_process_triple(), *_processor(), llvm.llvm_version_info]
-        key = digest_of([sources, constants, list(map(repr, self._hints + self._types)), machine])
-        caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        folder = os.environ.get("NUMBA_CACHE_DIR") or caches
-        return os.path.join(folder, "seqmill", f"{self._function.__name__}-{key[:32]}.o")
+        types = list(map(repr, self._hints + self._types))
+        key = digest_of([sources, constants, types, machine, os.geteuid()])
+        return f"{self._function.__name__}-{key[:32]}.o"
 
     @functools.cached_property
     def _kept_code(self) -> bytes | None:
-        try:
-            content = storage.read(self._path)
-        except OSError:
-            return None
-        checksum, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-        return code if checksum == digest(code).encode() else None
+        return _read_kept(self._name)
 
     def _load(self) -> Any:
         import llvmlite.binding as llvm
@@ -100,7 +98,7 @@ class Kernel(Generic[P]):
         if (code := self._kept_code) is None:
             code = _compile(self._function, self._hints, self._types)
             with contextlib.suppress(OSError):  # with nowhere to write, each process compiles
-                storage.write(self._path, digest(code).encode() + code)
+                _keep(self._name, code)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
@@ -146,6 +144,34 @@ def _is_enabled() -> bool:
 @functools.cache
 def _has_numba() -> bool:
     return importlib.util.find_spec("numba") is not None
+
+
+def _kept_path(name: str) -> str:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.abspath(
+        os.path.join(os.environ.get("NUMBA_CACHE_DIR") or caches, "seqmill", name)
+    )
+
+
+def _checksum(name: str, code: bytes) -> bytes:
+    """Covers the name, so that one kernel's file cannot pass for another's."""
+    return digest(name.encode() + code).encode()
+
+
+def _keep(name: str, code: bytes) -> None:
+    with storage.create(_kept_path(name)) as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.write(_checksum(name, code) + code)
+
+
+def _read_kept(name: str) -> bytes | None:
+    """None unless the code is whole, and nobody but this user can have written it."""
+    with contextlib.suppress(OSError), open(_kept_path(name), "rb") as file:
+        status = os.fstat(file.fileno())
+        if status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            checksum, code = file.read(_DIGEST_BYTES), file.read()
+            return code if checksum == _checksum(name, code) else None
+    return None
 
 
 def _fields(hint: Any) -> list[Any] | None:

@@ -81,7 +81,7 @@ def by_library(monkeypatch):
         return encode(model, texts)
 
     monkeypatch.setattr(compiling, "_expected_bytes", 1 << 40)
-    monkeypatch.setattr(sentencepiece_model, "SMALLEST_COMPILED_BATCH", 0)
+    monkeypatch.setattr(sentencepiece_model, "SMALLEST_WORDWISE_BATCH", 0)
     monkeypatch.setattr(Model, "_check_sample", lambda *_: None)
     monkeypatch.setattr(Model, "_encode_by_library", spy)
     sentencepiece_model.load_model.cache_clear()
@@ -139,6 +139,43 @@ def test_awkward_text_gets_the_librarys_ids(
     check = compare(train(model_type, **options), extra_ids=2)
     check([*sentences, *AWKWARD, "", *TRIPLES, "".join(TRIPLES[::7])])
     assert by_library == []
+
+
+@pytest.mark.parametrize("options", MODELS.values(), ids=MODELS)
+def test_bpe_goes_word_by_word_without_compiled_code_too(
+    train, sentences, compare, by_library, monkeypatch, options
+):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    compare(train("bpe", **options), extra_ids=2)([*sentences, *AWKWARD, "", *TRIPLES[::5]])
+    assert by_library == []
+
+
+def made_up_model(rng):
+    """Pieces, scores and options that no trainer would choose."""
+    proto, letters = ModelProto(), "aabbc▁▁ é😀\U0010fffd語\ufffd"
+    trainer, spec = proto.trainer_spec, proto.normalizer_spec
+    trainer.model_type = rng.choice([trainer.UNIGRAM, trainer.BPE])
+    trainer.byte_fallback, trainer.treat_whitespace_as_suffix = rng.choices([False, True], k=2)
+    flags = rng.choices([False, True], k=3)
+    spec.add_dummy_prefix, spec.remove_extra_whitespaces, spec.escape_whitespaces = flags
+    names = {"".join(rng.choices(letters, k=rng.choice([1, 2, 2, 3, 7]))): 0 for _ in range(60)}
+    kinds = rng.choices([Piece.NORMAL, Piece.USER_DEFINED, Piece.CONTROL], [10, 1, 1], k=60)
+    scale = rng.choice([1, 100, 1e6])
+    for name, kind in zip(names, [Piece.UNKNOWN, *kinds], strict=False):
+        score = scale * rng.choice([-1.1 * len(name), -9 * rng.random(), rng.random(), 0])
+        proto.pieces.add(piece=name, type=kind, score=score)
+    for byte in range(256 * trainer.byte_fallback):
+        proto.pieces.add(piece=f"<0x{byte:02X}>", type=Piece.BYTE)
+    return proto, [*letters, *names, *"  x\0"]
+
+
+@pytest.mark.parametrize("disable_jit", ["0", "1"])
+def test_made_up_models(compare, monkeypatch, tmp_path, disable_jit):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", disable_jit)
+    for seed in range(40):
+        proto, parts = made_up_model(rng := random.Random(seed))
+        (path := tmp_path / f"{seed}.model").write_bytes(proto.SerializeToString())
+        compare(path)(["".join(rng.choices(parts, k=k)) for k in [0, 1, 2, 3, 8, 40] * 5 + [999]])
 
 
 @pytest.mark.full

@@ -9,16 +9,19 @@ import sentencepiece
 from google.protobuf.message import DecodeError
 from sentencepiece.sentencepiece_model_pb2 import (  # type: ignore[attr-defined]
     ModelProto,
+    NormalizerSpec,
 )
 
+from seqmill.columns.casting import TEXT
 from seqmill.errors import DataError
 from seqmill.ragged import Ragged
 from seqmill.records.encoding import from_binary
+from seqmill.vocabularies.bpe_words import BpeWords
 from seqmill.vocabularies.model_file import Unusable, shared
 from seqmill.vocabularies.words import joined
 from seqmill.vocabularies.wordwise.encoder import Encoder, Unsupported, break_even
 
-SMALLEST_COMPILED_BATCH = 4096  # in bytes; on fewer, the calls cost more than they save
+SMALLEST_WORDWISE_BATCH = 4096  # in bytes; on fewer, the calls cost more than they save
 
 # A check is made each time that a sample is due. Smaller ones would find the library's data cold.
 _SAMPLE_BYTES, _CHECKED_ONE_IN = 32 << 10, 512
@@ -45,13 +48,16 @@ class Model:
 
     def encode(self, texts: pa.Array) -> Ragged:
         """The same ids either way: from the library at first, and compiled once that pays."""
-        texts = texts.cast(pa.large_binary())
-        size = texts.nbytes
-        if size < SMALLEST_COMPILED_BATCH or not self._break_even.is_reached(size):
+        is_utf8, texts = texts.type == TEXT, texts.cast(pa.large_binary())
+        if texts.nbytes < SMALLEST_WORDWISE_BATCH:
             return self._encode_by_library(texts)
-        ids = self._encode_compiled(texts)
-        self._check_sample(texts, ids)
-        return ids
+        if self._break_even.is_reached(texts.nbytes):
+            ids = self._encode_compiled(texts)
+            self._check_sample(texts, ids)
+            return ids
+        if is_utf8 and self._bpe_words:
+            return self._bpe_words.encode(self._normalize(texts))
+        return self._encode_by_library(texts)
 
     def _encode_compiled(self, texts: pa.Array) -> Ragged:
         if self._compiled is None:
@@ -70,13 +76,36 @@ class Model:
         except Unsupported:
             return None
 
+    @functools.cached_property
+    def _bpe_words(self) -> BpeWords | None:
+        proto, trainer = self._proto, self._proto.trainer_spec
+        # BPE splits an unused piece the way that it was last merged, anywhere in the row.
+        if trainer.model_type != trainer.BPE or any(
+            piece.type == _Piece.UNUSED for piece in proto.pieces
+        ):
+            return None
+        spaces_only = NormalizerSpec(
+            add_dummy_prefix=False,
+            remove_extra_whitespaces=False,
+            escape_whitespaces=proto.normalizer_spec.escape_whitespaces,
+        )
+        bare = _load(
+            ModelProto(pieces=proto.pieces, trainer_spec=trainer, normalizer_spec=spaces_only)
+        )
+        pieces = [piece.piece for piece in proto.pieces if piece.type != _Piece.BYTE]
+        return BpeWords(pieces, bare.unk_id(), functools.partial(_encode_rows, bare))
+
+    def _normalize(self, texts: pa.Array) -> Ragged:
+        """The rows as the model sees them, except that `▁` may still be a space."""
+        spec = self._proto.normalizer_spec
+        space_is_suffix = self._proto.trainer_spec.treat_whitespace_as_suffix
+        if spec.precompiled_charsmap or spec.remove_extra_whitespaces or space_is_suffix:
+            return joined(self.processor.normalize(texts.to_pylist()), np.uint8)
+        rows = from_binary(texts)
+        return rows.prepend(ord(" "), rows.lengths > 0) if spec.add_dummy_prefix else rows
+
     def _encode_by_library(self, texts: pa.Array) -> Ragged:
-        # This is the call behind `encode(return_type="numpy")` in the pinned release. The array
-        # that `encode` then makes for each row would cost up to half as much again on short rows.
-        threads, sampling, bos_eos_reverse = (1, None), (False, 0, 0.0), (False, False, False)
-        encode = self.processor._processor._EncodeAsBufferBatch
-        buffers = encode(texts.to_pylist(), *threads, *sampling, *bos_eos_reverse)
-        return joined(list(map(bytes, buffers)), np.int32)
+        return joined(_encode_rows(self.processor, texts.to_pylist()), np.int32)
 
     def _check_sample(self, texts: pa.Array, ids: Ragged) -> None:
         """Compares some random rows with the library, which may have been built in another way."""
@@ -118,3 +147,14 @@ def _parse(content: bytes) -> Any:
 
 def _load(proto: Any) -> Any:
     return sentencepiece.SentencePieceProcessor(model_proto=proto.SerializeToString())
+
+
+def _encode_rows(processor: Any, rows: list[bytes]) -> list[bytes]:
+    """Each row's ids, packed as int32.
+
+    This is the call behind `encode(return_type="numpy")` in the pinned release. The array that
+    `encode` then makes for each row would cost up to half as much again on short rows.
+    """
+    threads, sampling, bos_eos_reverse = (1, None), (False, 0, 0.0), (False, False, False)
+    buffers = processor._processor._EncodeAsBufferBatch(rows, *threads, *sampling, *bos_eos_reverse)
+    return list(map(bytes, buffers))

@@ -20,12 +20,12 @@ def mark_neighbours(text: Bytes, offsets: Int64s, pieces: int, are_neighbours: B
             size = character_size(text[at])
             character = packed(text, at, size)
             if at > offsets[piece]:
-                are_neighbours[_pair_hash(before, character)] = True
+                are_neighbours[pair_hash(before, character)] = True
             at, before = at + size, character
     return pieces
 
 
-def _pair_hash(first: int, second: int) -> int:
+def pair_hash(first: int, second: int) -> int:
     return (first * 0x9E3779B1 >> 12 ^ second ^ second >> 20) & PAIR_HASHES - 1
 
 
@@ -41,7 +41,7 @@ def cut_words(are_neighbours: Bytes, text: Bytes, at: int, stop: int, edges: Int
             size = character_size(character)
             character = packed(text, at, size)
         edges[words + 1] = at  # stays only if there is a cut, which saves a branch
-        words += 1 - int64(are_neighbours[_pair_hash(before, character)])
+        words += 1 - int64(are_neighbours[pair_hash(before, character)])
         if words == WORDS_AT_ONCE:
             return words
         at, before = at + size, character

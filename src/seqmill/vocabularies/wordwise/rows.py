@@ -26,9 +26,6 @@ from seqmill.vocabularies.wordwise.word_table import (
     weight_and_safe_range,
 )
 
-PAIR_HASHES = 1 << 20  # a collision only costs a cut, so it cannot change an id
-WORDS_AT_ONCE = 128
-
 _REFUSED = -1
 
 
