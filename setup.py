@@ -14,7 +14,7 @@ HAS_TFX_WHEELS = (
 # All that the distribution seqmill-reader is. reader/setup.py imports it.
 READER = {
     "name": "seqmill-reader",
-    "version": "0.1.0",
+    "version": "0.2.0",
     "description": "Reads mixtures from seqmill's caches, without TensorFlow or Beam.",
     "long_description": Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     "long_description_content_type": "text/markdown",
