@@ -41,7 +41,8 @@ pins: $(BIN)/uv
 	$(COMPILE) setup.py -c requirements/dev.txt --extra gcp --extra s3 --extra huggingface \
 		-o requirements/cloud.txt
 
-COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header
+COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
+	--override requirements/overrides.txt
 
 build/corpus: | $(VENV)/dev
 	$(BIN)/python benchmarks/corpus.py $@

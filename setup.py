@@ -68,7 +68,6 @@ FULL = READER | {
         **READER["extras_require"],
         "dask": ["dask[distributed]>=2026.1"],
         "gcp": [*READER["extras_require"]["gcp"], "apache-beam[gcp]~=2.79.0"],
-        "huggingface": ["huggingface-hub>=2", "tokenizers>=0.23,<2"],  # 1 encodes far faster
         "seqio": ["seqio==0.0.20"],
     },
 }

@@ -172,12 +172,14 @@ def test_the_two_releases_of_tokenizers_build_the_same_cache(tmp_path):
 
 @pytest.mark.parametrize("project", [".", "./reader"])
 def test_each_distribution_resolves_beside_the_current_transformers(request, project):
-    """Needs a package index."""
+    """Needs a package index. trl brings transformers in only after tokenizers has been chosen."""
 
     def transformers_beside(requirements):
         compile_ = [sys.executable, "-m", "uv", "pip", "compile", "--quiet", "--no-annotate", "-"]
         options = {"cwd": request.config.rootpath, "text": True}
-        pins = subprocess.check_output(compile_, input=f"transformers\n{requirements}", **options)
+        pins = subprocess.check_output(compile_, input=requirements, **options)
         return next(pin for pin in pins.split() if pin.startswith("transformers=="))
 
-    assert transformers_beside(f"datasets\n{project}[huggingface]") == transformers_beside("")
+    current = transformers_beside("transformers")
+    for other in ("transformers", "trl"):
+        assert transformers_beside(f"{project}[huggingface]\n{other}") == current

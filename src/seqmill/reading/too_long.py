@@ -113,8 +113,10 @@ class Fitter:
         if policy == "trim" or not room:
             is_chat = feature is not None and feature.loss_mask == "turns"
             return ids.trim_turns(room) if is_chat else ids.trim(room)
+        if feature is None:
+            return ids.trim_start(room)
         # A chat's BOS is written by its template.
-        bos = feature and (feature.vocabulary.bos_id if feature.loss_mask else bos_of(feature))
+        bos = feature.vocabulary.bos_id if feature.loss_mask else bos_of(feature)
         if bos is None:
             return ids.trim_start(room)
         has_bos = ids.starts_with(bos)
