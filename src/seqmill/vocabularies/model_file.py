@@ -40,7 +40,7 @@ class FileVocabulary(Vocabulary):
     def content(self) -> bytes:
         with naming_file(self.path):
             if (file := self._files[0]) is None:
-                del self._files  # it may be trained before the next use
+                del vars(self)["_files"]  # it may be trained before the next use
                 raise self._missing_file()
             return read_file(file)
 
