@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from seqmill.ragged import Ragged
 from seqmill.records.field import Field
+from seqmill.records.headers import Headers
 from seqmill.records.varint import encode_varints, varint
 
 HEADER_BYTES, FOOTER_BYTES = 12, 4
@@ -37,11 +38,12 @@ def encode_records(columns: Mapping[str, pa.Array], fields: Mapping[str, Field])
         sizes = payloads.lengths
         if columns[name].null_count:
             sizes = np.where(np.asarray(columns[name].is_null()), _ABSENT, sizes)
-        header = _entry_headers(name, kind, field.is_list)
-        parts += [_by_size(sizes, header), as_binary(payloads)]
+        parts += [_headers(_entry_header, name, kind, field.is_list).of(sizes), as_binary(payloads)]
     sizes = np.sum([from_binary(part).lengths for part in parts], axis=0)
     footer, nothing = (pa.scalar(bytes(size), pa.large_binary()) for size in (FOOTER_BYTES, 0))
-    joined = pc.binary_join_element_wise(_by_size(sizes, _record_header), *parts, footer, nothing)
+    joined = pc.binary_join_element_wise(
+        _headers(_record_header).of(sizes), *parts, footer, nothing
+    )
     records = from_binary(joined)
     _fill_footers(records)
     return records
@@ -78,25 +80,19 @@ def _payloads(column: pa.Array, field: Field) -> tuple[int, Ragged]:
         return _INT64_LIST, encode_varints(Ragged(np.asarray(items), offsets))
     items = items.cast(pa.large_binary())
     if field.is_list:
-        headers = _by_size(from_binary(items).lengths, functools.partial(_tagged, 1))
+        headers = _headers(_tagged, 1).of(from_binary(items).lengths)
         items = pc.binary_join_element_wise(headers, items, pa.scalar(b"", pa.large_binary()))
     encoded = from_binary(items)
     return _BYTES_LIST, Ragged(encoded.values, encoded.offsets[offsets])
-
-
-def _by_size(sizes: np.ndarray, header: Callable[[int], bytes]) -> pa.Array:
-    distinct = pc.dictionary_encode(pa.array(sizes))
-    headers = list(map(header, distinct.dictionary.to_numpy().tolist()))
-    return pa.array(headers, pa.large_binary()).take(distinct.indices)
 
 
 def _tagged(number: int, size: int) -> bytes:
     return bytes([number << 3 | 2]) + varint(size)
 
 
-@functools.lru_cache(16)
-def _entry_headers(name: str, kind: int, is_list: bool) -> Callable[[int], bytes]:
-    return functools.lru_cache(1 << 15)(functools.partial(_entry_header, name, kind, is_list))
+@functools.lru_cache(32)
+def _headers(header: Callable[..., bytes], *first_arguments: object) -> Headers:
+    return Headers(functools.partial(header, *first_arguments))
 
 
 def _entry_header(name: str, kind: int, is_list: bool, size: int) -> bytes:
@@ -113,7 +109,6 @@ def _entry_header(name: str, kind: int, is_list: bool, size: int) -> bytes:
     return _tagged(1, len(header) + size) + header
 
 
-@functools.lru_cache(1 << 16)
 def _record_header(size: int) -> bytes:
     features = _tagged(1, size)
     length = struct.pack("<Q", len(features) + size)
