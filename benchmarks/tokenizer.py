@@ -155,7 +155,8 @@ def memory_cases() -> Iterator[tuple[str, dict]]:
 
 
 def peak_memory(label: str, spec: dict) -> list:
-    return [label, *(round(measure_build(spec, scratch, "--workers", n).peak_mb) for n in (1, 2))]
+    choices = [(), ("--workers", 1), ("--workers", 2)]
+    return [label, *(round(measure_build(spec, scratch, *flags).peak_mb) for flags in choices)]
 
 
 BUILD_HEADER = ["CPU-seconds", "bare loop", "ratio", "in wall time", "start-up", "bare loop's"]
@@ -189,5 +190,6 @@ if "awkward" in options.tables:
     )
 if "memory" in options.tables:
     print_table(
-        ["Peak MB", "one worker", "two workers"], (peak_memory(*case) for case in memory_cases())
+        ["Peak MB", "by default", "one worker", "two workers"],
+        (peak_memory(*case) for case in memory_cases()),
     )

@@ -14,6 +14,7 @@ from seqmill.building.freshness import Verdict, bring_up_to_date, judge
 from seqmill.building.job import Job
 from seqmill.building.plan import TaskPlan, plan_task
 from seqmill.building.staging import clear_staging, new_job, store_vocabularies
+from seqmill.building.units import divisible_bytes
 from seqmill.building.uses import outdated_work
 from seqmill.cache.layout import Layout
 from seqmill.cache.lock import (
@@ -226,7 +227,9 @@ def _run(job: Job, runner: Runner, observer: BuildObserver) -> dict[str, str]:
 
     construct = functools.partial(_construct, job)
     try:
-        runner.run(construct, job.input_bytes, lambda: observer.progressed(job.blocks.progress()))
+        runner.run(
+            construct, divisible_bytes(job), lambda: observer.progressed(job.blocks.progress())
+        )
     except Exception:
         if job.lease:
             job.lease.check()  # losing it would be the cause

@@ -1,6 +1,8 @@
 """Cuts a task's splits into units of work of about equal size."""
 
+import contextlib
 import dataclasses
+import itertools
 import socket
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,11 +14,12 @@ from seqmill.building.failures import failing_split
 from seqmill.building.job import Job
 from seqmill.building.runs import Block, Run
 from seqmill.building.unit_runner import source_columns
-from seqmill.errors import JobError
+from seqmill.errors import DataError, JobError
 from seqmill.ragged import Ragged
 from seqmill.sources.base import Piece, Split
 from seqmill.sources.line_source import LineDataSource
 from seqmill.sources.parquet import ParquetDataSource
+from seqmill.sources.streams import read_chunks
 
 _COST_OF_A_FILE = 4 << 10  # opening a file takes about as long as tokenizing this many bytes
 _UNITS_PER_GROUP = 1024
@@ -58,6 +61,20 @@ class Unit:
             return self.pieces
         data = self.data.load().records.values.tobytes()
         return (dataclasses.replace(self.pieces[0], data=data),)
+
+
+def divisible_bytes(job: Job) -> int:
+    """How much input several workers could share. One huge line is work for only one."""
+    (plan, *other_plans), size = job.plans.values(), job.input_bytes
+    source, files = plan.task.source, [f for s in plan.splits.values() for f in s.split.files]
+    if other_plans or len(files) != 1 or not isinstance(source, LineDataSource):
+        return size
+    if source.is_plain(files[0]) and storage.is_local(files[0].path):
+        with contextlib.suppress(OSError, DataError):  # for the job to report
+            chunks = itertools.takewhile(lambda chunk: b"\n" not in chunk, read_chunks(files[0]))
+            while size > job.input_bytes - source.max_record_bytes and (chunk := next(chunks, b"")):
+                size -= len(chunk)
+    return max(size, 0)
 
 
 def list_file_groups(job: Job, task: str) -> Iterator[FileGroup]:
