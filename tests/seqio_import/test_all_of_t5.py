@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import shutil
 import statistics
 
@@ -12,10 +13,14 @@ import seqmill
 from seqmill import pipelines
 from tests.seqio_import.test_against_seqio import bag
 
-pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore::seqmill.TrimmingWarning")]
+pytestmark = [
+    pytest.mark.full,
+    pytest.mark.filterwarnings("ignore::seqmill.TrimmingWarning", "ignore:gin binds no objective"),
+]
 
 LENGTHS = {"inputs": 64, "targets": 40}
 SIZE = 260  # of the vocabulary, whose last 100 ids are sentinels
+DRAWN = 1000  # from each mixture
 OBJECTIVES = ["c4_v220_span_corruption", "c4_v220_iid_denoising", "c4_v220_prefix_lm"]
 PACKED = [
     "c4_prefix_lm_objective_encoder_decoder_architecture",
@@ -48,9 +53,35 @@ def opened(t5):
     return seqmill.open_cache(t5.cache, t5.module)
 
 
+@pytest.fixture(scope="module")
+def seqios(t5):
+    """One split of each task without randomness, `train` if it has that, and its examples."""
+    return {
+        name: (split, bag(in_seqio(task, LENGTHS, split), LENGTHS))
+        for name, task in t5.tasks.items()
+        if name not in COMPARED_APART
+        for split in ["train" if "train" in task.splits else min(task.splits)]
+    }
+
+
 def in_seqio(task, lengths, split="train", **options):
     """From the source, so that the build is compared too."""
     return list(task.get_dataset(lengths, split, shuffle=False, **options).as_numpy_iterator())
+
+
+def scored_in_seqio(task, split="validation"):
+    """Predictions that are right for two examples in three, and the task's metrics for them."""
+    examples = in_seqio(task, None, split)
+    right = [example["targets_pretokenized"].decode() for example in examples]
+    predictions = [text if number % 3 else "a cat" for number, text in enumerate(right)]
+    sides = [
+        [
+            task.postprocess_fn(text, example=example, is_target=texts is right)
+            for text, example in zip(texts, examples, strict=True)
+        ]
+        for texts in (right, predictions)
+    ]
+    return predictions, {k: v for metric in task.metric_fns for k, v in metric(*sides).items()}
 
 
 def measures(examples):
@@ -81,10 +112,9 @@ def test_all_are_built(t5, opened):
     assert (opened.task_names(), opened.mixture_names()) == (sorted(t5.tasks), sorted(t5.mixtures))
 
 
-def test_tasks_without_randomness_equal_seqios(t5, opened):
-    for name in t5.tasks.keys() - COMPARED_APART:
-        split = min(t5.tasks[name].splits)
-        expected = bag(in_seqio(t5.tasks[name], LENGTHS, split), LENGTHS)
+def test_tasks_without_randomness_equal_seqios(opened, seqios):
+    assert len(seqios) == 60 - len(COMPARED_APART)
+    for name, (split, expected) in seqios.items():
         assert expected, name
         assert bag(opened.get_dataset(name, LENGTHS, split), LENGTHS) == expected, name
 
@@ -147,16 +177,34 @@ def test_trivia_qa_is_cut_around_its_answer(t5, opened):
     assert sum("zebra" in decode(example["inputs"]) for example in found) > 0.8 * len(found)
 
 
-def test_mixtures_draw_their_tasks_examples_at_seqios_rates(t5, opened):
+def test_mixtures_draw_their_tasks_examples_at_seqios_rates(t5, opened, seqios):
     for name, mixture in t5.mixtures.items():
         tasks = [task for task in mixture.tasks if "train" in task.splits]
         total = sum(mixture.get_rate(task) for task in tasks)
         expected = {task.name: mixture.get_rate(task) / total for task in tasks}
         shares = {each.task: each.example_share for each in opened.shares(name) if each.has_split}
         assert shares == pytest.approx(expected), name
-        converter = seqmill.EncDecFeatureConverter(pack=False)
-        batches = opened.get_dataset(name, LENGTHS, feature_converter=converter, batch_size=32)
-        assert next(iter(batches))["decoder_target_tokens"].any(axis=1).all(), name
+
+        dataset, drawn = opened.get_dataset(name, LENGTHS, task_ids=True), collections.Counter()
+        for example in itertools.islice(dataset, DRAWN):
+            drawn[task := dataset.task_names[example["task_id"]]] += 1
+            assert task in COMPARED_APART or bag([example], LENGTHS) <= seqios[task][1], name
+        found = {task: drawn[task] / DRAWN for task in expected}
+        assert found == pytest.approx(expected, abs=0.01), name
+
+
+def test_en_mix_gives_batches_in_which_the_bound_objective_has_hidden_spans(opened):
+    converter = seqmill.EncDecFeatureConverter(pack=False)
+    with gin_file("span_3_15_u_u") as gin:
+        gin.parse_config("inputs_length = 64")
+        dataset = opened.get_dataset(
+            "en_mix", LENGTHS, feature_converter=converter, batch_size=32, task_ids=True
+        )
+        batch = next(iter(dataset))
+    has_objective = batch["task_id"].reshape(32, -1)[:, 0] == dataset.task_names.index(
+        "c4_v020_unsupervised"
+    )
+    assert set(batch["decoder_target_tokens"][has_objective, 0]) == {SIZE - 1}
 
 
 def test_a_mixture_is_scored_with_t5s_own_metrics(t5, opened):
@@ -166,13 +214,10 @@ def test_a_mixture_is_scored_with_t5s_own_metrics(t5, opened):
         for name in mixture.rates
         if "validation" in t5.tasks[name].splits and t5.tasks[name].metric_fns
     ]
-    right = {
-        name: [x["targets"] for x in opened.get_dataset(name, None, "validation", shuffle=False)]
-        for name in scored
-    }
-    metrics = mixture.evaluate(right, cache=opened)
-    assert metrics.keys() == set(scored)
-    assert metrics["super_glue_boolq_v102_1_sentinel"] == {"accuracy": 100}
+    expected = {name: scored_in_seqio(t5.tasks[name]) for name in scored}
+    metrics = mixture.evaluate({name: each[0] for name, each in expected.items()}, cache=opened)
+    assert metrics == {name: pytest.approx(each[1]) for name, each in expected.items()}
+    assert 0 < metrics["super_glue_boolq_v102_1_sentinel"]["accuracy"] < 100
 
 
 def test_with_nothing_to_do_a_build_opens_no_source_and_changes_no_file(t5, monkeypatch):

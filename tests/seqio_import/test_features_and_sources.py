@@ -1,5 +1,7 @@
 """What seqio's cache can hold beyond vectors, and sources that cannot travel."""
 
+import json
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -162,6 +164,27 @@ def test_a_cache_of_seqios_is_taken_over_without_its_source(module, in_seqio, cl
         ]
     again = pipelines.build(seqmill.from_seqio_cache(bare / module.name, old), new, only=names)
     assert again.up_to_date == names
+
+    def take_over(into=new):
+        spec = seqmill.from_seqio_cache(bare / module.name, old)
+        pipelines.build(spec, into, only=["spans"], workers=1)
+
+    source, kept = module.read_text(), contents(new, "spans")
+    with pytest.raises(seqmill.SeqmillError):
+        take_over(into=old)
+    assert contents(old, "spans") == kept
+
+    other = "seqio.ByteVocabulary(100)\n_ = seqio.SentencePieceVocabulary("
+    (bare / module.name).write_text(source.replace("seqio.SentencePieceVocabulary(", other, 1))
+    with pytest.raises(pipelines.TasksFailed, match=r"task spans: .*another vocabulary"):
+        take_over()
+    assert contents(new, "spans") == kept
+
+    (bare / module.name).write_text(source)
+    stats = old / "spans" / "stats.train.json"
+    stats.write_text(json.dumps(json.loads(stats.read_text()) | {"examples": 61}))
+    with pytest.raises(pipelines.TasksFailed, match="promises 61 examples, but the files have 60"):
+        take_over(into=tmp_path / "third")
 
 
 @pytest.mark.parametrize("kind", ["", "ndfeatures=True", "ragged_features=True"])

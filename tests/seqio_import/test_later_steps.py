@@ -28,6 +28,15 @@ def seeded(x, seed):
 def unseeded(ds):
     return ds.map(lambda x: x | dict(inputs=tf.random.uniform([8], 3, 250, tf.int32)), 4)
 
+def fixed_seed(ds):
+    return ds.map(lambda x: x | dict(inputs=tf.random.uniform([8], 3, 250, tf.int32, seed=7)))
+
+def nested(ds):
+    return ds.flat_map(lambda x: unseeded(tf.data.Dataset.from_tensors(x)))
+
+def dealt(ds):
+    return tf.data.Dataset.sample_from_datasets([seeded(ds.shard(2, i)) for i in range(2)])
+
 def in_threes(ds):
     return ds.ragged_batch(3).unbatch()
 
@@ -85,7 +94,9 @@ def test_any_step_runs_as_in_seqio(steps, open_steps, load_in_seqio, cli, tmp_pa
     assert cli("report", opened.layout.root, "--out", tmp_path / "report.html").exit_code == 0
 
 
-@pytest.mark.parametrize("steps", ["seeded", "seeded, in_threes", "unseeded"])
+@pytest.mark.parametrize(
+    "steps", ["seeded", "seeded, in_threes", "unseeded", "fixed_seed", "nested", "dealt"]
+)
 def test_random_steps_draw_afresh_and_resume_exactly(steps, open_steps):
     opened, _ = open_steps(f"tokenize, CACHE, {steps}, append_eos_after_trim")
 
@@ -102,6 +113,59 @@ def test_random_steps_draw_afresh_and_resume_exactly(steps, open_steps):
     second = iter(pickle.loads(pickle.dumps(dataset())))
     second.set_state(first.get_state())
     assert start + drawn(second) == whole
+
+
+@pytest.mark.parametrize("steps", ["seeded", "seeded, in_threes", "fixed_seed"])
+def test_windows_lanes_and_epochs_lose_nothing_and_share_no_draw(steps, open_steps, monkeypatch):
+    monkeypatch.setattr("seqmill.reading.sizes._MOST_WINDOW_RECORDS", 11)
+    opened, _ = open_steps(f"tokenize, CACHE, {steps}, append_eos_after_trim")
+    examples = [
+        example
+        for host in range(2)
+        for example in opened.get_dataset(
+            "task", LENGTHS, num_epochs=2, shard_info=seqmill.ShardInfo(host, 2)
+        )
+    ]
+    assert list(bag(examples, ["targets"]).values()) == [2] * 40
+    assert len(bag(examples, ["inputs"])) == 80
+
+
+@pytest.mark.parametrize(
+    ("step", "named"),
+    [
+        ("ds.take(5)", "take"),
+        ("ds.skip(5).prefetch(1)", "skip"),
+        ("ds.take_while(lambda x: True)", "take_while"),
+        ("ds.repeat()", "repeat"),
+        ("ds.enumerate().map(lambda i, x: x | dict(idx=i))", "enumerate"),
+        ("ds.padded_batch(3, drop_remainder=True).unbatch()", "drop_remainder"),
+    ],
+)
+def test_what_would_start_again_in_each_window_is_refused(step, named, open_steps):
+    opened, _ = open_steps(f"tokenize, CACHE, lambda ds: {step}, append_eos_after_trim")
+    with pytest.raises(SpecError, match=f"one window of examples at a time, so its `{named}`"):
+        opened.get_dataset("task", LENGTHS)
+
+
+def test_a_state_is_refused_under_other_bindings_of_the_steps_only(open_steps, clear_gin):
+    import gin
+
+    opened, module = open_steps("tokenize, CACHE, t5.select_random_chunk")
+
+    def under(bindings):
+        gin.parse_config(bindings)
+        return iter(seqmill.open_cache(opened.layout.root, module).get_dataset("task", LENGTHS))
+
+    gin.parse_config("select_random_chunk.passthrough_feature_keys = ['inputs']")
+    state = under("length = 4\nselect_random_chunk.max_length = %length").get_state()
+    under("rate_num_examples.scale = 2\ndenoise.noise_density = %unset").set_state(state)
+    with pytest.raises(seqmill.SeqmillError, match="step"):
+        under("length = 5").set_state(state)
+
+
+def test_unsupervised_without_an_objective_warns(open_steps):
+    with pytest.warns(UserWarning, match="gin binds no objective"):
+        open_steps("tokenize, CACHE, t5.unsupervised, append_eos_after_trim")
 
 
 def test_a_new_process_resumes_unless_the_step_was_edited(open_steps):

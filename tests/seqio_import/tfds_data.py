@@ -25,7 +25,6 @@ for name in seqio.TaskRegistry.names():
         feature.vocabulary._sentencepiece_model_file = {model!r}
         assert feature.vocabulary.sentencepiece_model_file == {model!r}
 """
-EXAMPLES = 12  # in each split
 SPLITS = {
     "glue/mnli": ["train", "validation_matched", "validation_mismatched"],
     "glue/mnli_matched": ["validation", "test"],
@@ -58,14 +57,15 @@ def write_data_set(data_dir, name, splits=None):
     info = tfds.builder(listed, data_dir=data_dir).info
     folder, rng = data_dir / path / version, random.Random(name)
     folder.mkdir(parents=True)
-    split_infos = []
+    # Sizes differ, so that proportional rates are not equal ones.
+    split_infos, count = [], 12 if path.startswith(("c4", "squad")) else rng.randint(6, 24)
     for split in splits or SPLITS.get(path, ["train", "validation"]):
         file = folder / f"{info.name}-{split}.tfrecord-00000-of-00001"
         with tf.io.TFRecordWriter(str(file)) as writer:
-            for _ in range(EXAMPLES):
+            for _ in range(count):
                 example = _made_to_fit(path, _value(info.features, rng), rng)
                 writer.write(info.features.serialize_example(example))
-        split_infos.append(tfds.core.SplitInfo(split, [EXAMPLES], file.stat().st_size))
+        split_infos.append(tfds.core.SplitInfo(split, [count], file.stat().st_size))
     tfds.folder_dataset.write_metadata(
         data_dir=folder,
         features=info.features,

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import pickle
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from seqmill.seqio_import.columns import unflattened
 from seqmill.seqio_import.equivalents import LibraryCall
 from seqmill.seqio_import.steps import Chain
 from seqmill.spec.task import Feature
-from seqmill.tensorflow_bridge.gin_bindings import GinBindings
+from seqmill.tensorflow_bridge.gin_bindings import GinBindings, bindings_of
 from seqmill.tensorflow_bridge.window_program import WindowProgram
 from seqmill.token_preprocessors import StepContext, TokenPreprocessor
 from seqmill.token_preprocessors.restore_shapes import RestoreShapes
@@ -31,6 +32,11 @@ from seqmill.user_code.shipping import pack_plans
 APPEND_EOS = LibraryCall("seqio.preprocessors.append_eos", {})
 
 _EOS_STEPS = (APPEND_EOS, LibraryCall("seqio.preprocessors.append_eos_after_trim", {}))
+_NO_OBJECTIVE = (
+    "gin binds no objective to t5's `unsupervised`, so tasks with that step, and mixtures such as "
+    "en_mix, give plain text as their targets.\nParse a file such as objectives/span_3_15_u_u.gin "
+    "in the module, or parse it in the program that reads and give open_cache the module."
+)
 
 
 class StepsInTfData(TokenPreprocessor):
@@ -53,7 +59,10 @@ class StepsInTfData(TokenPreprocessor):
         return StepInfo(self._name, built_in=False)
 
     def _code(self) -> object:
-        return self._unpacked().functions
+        """With the gin bindings of the steps and of t5's parts, and none of a training job's."""
+        functions = self._unpacked().functions
+        parts = getattr(sys.modules.get(t5_objectives.T5), "__dict__", {}).values()
+        return functions, bindings_of([*functions, *parts])
 
     def apply(self, examples: Examples, context: StepContext, rng: np.random.Generator) -> Examples:
         for name, feature in context.features.items():
@@ -120,6 +129,8 @@ def take_over_later_steps(
     passed: Mapping[str, Field],
 ) -> LaterSteps:
     """`output_features` are seqio's, `features` are ours, and `passed` is stored but not as ids."""
+    if any(map(t5_objectives.does_nothing, functions)):
+        warnings.warn(_NO_OBJECTIVE, stacklevel=1)
     functions = [each for each in functions if not t5_objectives.does_nothing(each)]
     are_eos = [LibraryCall.of(each) in _EOS_STEPS for each in functions]
     has_eos = are_eos[-1:] == [True]
@@ -154,4 +165,5 @@ def take_over_later_steps(
 def _whole_pairs(dataset: Any, sequence_length: Mapping[str, int]) -> Any:
     """t5 packs rows two at a time and fails on an odd one, so that one is paired with padding."""
     padding = dataset.from_tensors({"targets": tf.zeros(sequence_length["targets"], tf.int32)})
-    return dataset.concatenate(padding).batch(2, drop_remainder=True).unbatch()
+    pairs = dataset.concatenate(padding).batch(2)
+    return pairs.filter(lambda pair: tf.shape(pair["targets"])[0] == 2).unbatch()

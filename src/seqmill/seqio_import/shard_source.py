@@ -20,6 +20,7 @@ from seqmill.columns.ledger import Ledger
 from seqmill.errors import RecordError, SourceFailed, SpecError
 from seqmill.options import NOT_IN_DEFINITION, Location, options
 from seqmill.seqio_import import internals
+from seqmill.seqio_import.cache_source import SeqioCacheSource
 from seqmill.seqio_import.equivalents import overridden
 from seqmill.seqio_import.file_sources import files_of, patterns_of
 from seqmill.seqio_import.steps import RECORD, Chain
@@ -130,6 +131,10 @@ class SeqioShards(DataSource):
             return
         for rows, records in unpack_records(piece):
             yield Batch.at(piece.file, rows, {RECORD: pa.array(records, pa.large_binary())})
+
+    def check_total(self, split: Split, records: int) -> None:
+        if isinstance(self.source, SeqioCacheSource):
+            self.source.check_total(split.name, records)
 
     def locate(self, split: Split, file: int, offset: int) -> str:
         has_file = split.name not in self.contents

@@ -83,7 +83,11 @@ def take_over_task(task: Any, seqio_cache: str | None = None) -> Task:
     """Opens the task's source, or its folder in a cache of seqio's, and traces its steps."""
     steps = _steps_of(task, is_cached=bool(seqio_cache))
     source = SeqioCacheSource.of(seqio_cache, task.name) if seqio_cache else sendable(task.source)
-    return _assembled(task, steps, *take_over_source(source, task.name, steps.chain))
+    taken_over = take_over_source(source, task.name, steps.chain)
+    # After any other last step, the ids need not say what the text says.
+    if seqio_cache and _standard_tokenizing(_divide_at_cache(task)[0], {}):
+        source.check_vocabularies(task.output_features)
+    return _assembled(task, steps, *taken_over)
 
 
 def task_as_built(task: Any, manifest: Manifest, seqio_cache: str | None) -> Task:
@@ -130,10 +134,9 @@ def _steps_of(task: Any, *, is_cached: bool) -> _Steps:
     features = {
         name: Feature(take_over_vocabulary(each.vocabulary), each.add_eos, each.required)
         for name, each in task.output_features.items()
-        if getattr(each.vocabulary, "size", None)
-        != 0  # as the vocabulary of a ContinuousFeature has
+        if getattr(each.vocabulary, "size", None) != 0  # a ContinuousFeature has no ids
     }
-    if is_cached:  # the features stay in the definition, so that another vocabulary is noticed
+    if is_cached:  # the features stay in the definition, so that a new vocabulary is checked
         return _Steps(features, Chain(features=features), None, later)
     are_vectors = all(
         name in features and each.rank == 1 for name, each in task.output_features.items()

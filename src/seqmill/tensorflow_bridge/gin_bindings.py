@@ -5,7 +5,9 @@ Every use of gin's private parts is here.
 
 import contextlib
 import dataclasses
+import inspect
 import sys
+from collections.abc import Iterable
 from typing import Any, Self
 
 from seqmill.user_code.identity import describe_code
@@ -18,6 +20,17 @@ def bound_values(function: Any, *, resolve: bool = True) -> dict[str, Any]:
         return gin.get_bindings(function, resolve_references=resolve) if gin else {}
     except ValueError:  # it is not configurable
         return {}
+
+
+def bindings_of(functions: Iterable[Any]) -> dict[str, dict[str, Any]]:
+    """The arguments that gin would give each of the functions, by its name."""
+    found = {}
+    for function in filter(inspect.isfunction, functions):
+        # A binding to a macro that has no value fails only the step that uses it.
+        with contextlib.suppress(TypeError):
+            if values := bound_values(function):
+                found[function.__name__] = values
+    return found
 
 
 @dataclasses.dataclass(frozen=True)

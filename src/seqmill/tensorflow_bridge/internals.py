@@ -39,6 +39,15 @@ def zipped(dataset: Any) -> Any:
     return dataset._datasets
 
 
+def count_of(dataset: Any) -> int:
+    """The number that was given to `take`, `skip` or `repeat`. It is -1 for no limit."""
+    return int(dataset._count)
+
+
+def drops_remainder(dataset: Any) -> bool:
+    return bool(getattr(dataset, "_drop_remainder", False))
+
+
 def traced_function(dataset: Any) -> Any:
     """The function that was given to `map`, `filter`, `flat_map` or `interleave`."""
     return dataset._predicate if kind_of(dataset) == "Filter" else dataset._map_func

@@ -83,7 +83,7 @@ def trace(stages: Sequence[Stage], element_spec: Any) -> Trace:
     for name, function in stages:
         given = dataset
         try:
-            dataset = _apply_stage((name, function), given)
+            dataset = apply_stage((name, function), given)
         finally:
             if reads:
                 raise NotRowWise(f"{name} reads the dataset that it is given")
@@ -95,13 +95,13 @@ def trace(stages: Sequence[Stage], element_spec: Any) -> Trace:
 
 def apply_stages(stages: Sequence[Stage], dataset: Any) -> Any:
     for stage in stages:
-        given, dataset = dataset, _apply_stage(stage, dataset)
+        given, dataset = dataset, apply_stage(stage, dataset)
         if internals.global_seed() is not None:
             _check_inner_randomness(stage[0], dataset, given)
     return dataset
 
 
-def _apply_stage(stage: Stage, dataset: Any) -> Any:
+def apply_stage(stage: Stage, dataset: Any) -> Any:
     name, function = stage
     try:
         result = function(dataset)

@@ -12,10 +12,17 @@ from seqmill.columns.batch import Batch
 from seqmill.columns.examples import Column, Examples
 from seqmill.errors import DataError, RecordError, SpecError
 from seqmill.ragged import Ragged
+from seqmill.tensorflow_bridge.restarts import refuse_restarts
 from seqmill.tensorflow_bridge.row_program import RowProgram, as_is
 from seqmill.tensorflow_bridge.seeding import make_repeatably, repeatable
 from seqmill.tensorflow_bridge.tensors import columns_from, element_spec_of, tensors_from
-from seqmill.tensorflow_bridge.tracing import NotRowWise, Stage, apply_stages, describe_tf_exception
+from seqmill.tensorflow_bridge.tracing import (
+    NotRowWise,
+    Stage,
+    apply_stage,
+    apply_stages,
+    describe_tf_exception,
+)
 from seqmill.token_preprocessors.restore_shapes import one_object_each
 
 # tf.data merges a parallel map with the batch after it, and then makes one call for each place in
@@ -40,7 +47,7 @@ class WindowProgram:
                 self._rows = RowProgram(stages, element_spec_of(empty))
             self._spec = self._rows.element_spec
         except NotRowWise:
-            self._spec = self._dataset(empty, 0).element_spec
+            self._spec = make_repeatably(lambda: self._checked(empty), 0).element_spec
         specs = self._spec.values() if isinstance(self._spec, Mapping) else [None]
         for spec in specs:
             if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec) or spec.shape.rank is None:
@@ -83,13 +90,26 @@ class WindowProgram:
         return {name: pa.concat_arrays([part[name] for part in parts]) for name in names}
 
     def _dataset(self, given: pa.Array, seed: int) -> Any:
-        def make() -> Any:
-            # The map turns each row of a ragged tensor into a dense one.
-            slices = tf.data.Dataset.from_tensor_slices(tensors_from(given))
-            with self._seeding(seed):
-                return apply_stages(self._stages, slices.map(as_is(lambda example: example)))
+        dataset = _slices(given)
+        # Without a global seed, an op with a fixed seed would draw the same in every window.
+        with repeatable(seed % (1 << 31)), self._seeding(seed):
+            for stage in self._stages:
+                dataset = apply_stage(stage, dataset)
+        return dataset
 
-        return make_repeatably(make, seed)
+    def _checked(self, empty: pa.Array) -> Any:
+        """The stages' dataset. Raises SpecError for one that cannot run a window at a time."""
+        dataset = _slices(empty)
+        with self._seeding(0):
+            for stage in self._stages:
+                given, dataset = dataset, apply_stages([stage], dataset)
+                refuse_restarts(stage[0], dataset, given)
+        return dataset
+
+
+def _slices(examples: pa.Array) -> Any:
+    slices = tf.data.Dataset.from_tensor_slices(tensors_from(examples))
+    return slices.map(as_is(lambda example: example))  # makes each row of a ragged tensor dense
 
 
 def _struct_of(examples: Examples) -> pa.Array:
