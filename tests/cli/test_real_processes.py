@@ -11,7 +11,7 @@ import venv
 import psutil
 import pytest
 
-from seqmill import CacheError, pipelines
+from seqmill import pipelines
 from tests.small_tasks import all_files, numbered, shard_bytes, texts, write_lines
 
 LINES = numbered(4000, "x" * 1000)  # four units
@@ -225,7 +225,7 @@ import fnmatch, os, signal, sys
 launcher = int(os.environ.setdefault("LAUNCHER", str(os.getpid())))
 
 def kill(event, arguments):
-    if event == "os.rename" and fnmatch.fnmatch(arguments[1], os.environ["KILL_AT"]):
+    if event in ("os.rename", "os.link") and fnmatch.fnmatch(arguments[1], os.environ["KILL_AT"]):
         os.kill(launcher, signal.SIGKILL)
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -245,7 +245,7 @@ sys.addaudithook(kill)
         ("t/COMPLETED", "2"),
     ],
 )
-def test_a_build_killed_at_any_moment_leaves_the_old_cache_the_new_or_a_refusal(
+def test_a_build_killed_at_any_moment_leaves_the_old_cache_or_the_new(
     start, project, tmp_path, moment, workers
 ):
     cache = project / "cache"
@@ -259,10 +259,7 @@ def test_a_build_killed_at_any_moment_leaves_the_old_cache_the_new_or_a_refusal(
     output, _ = process.communicate(timeout=60)  # the workers hold the pipe too
     assert process.returncode == -signal.SIGKILL, output
 
-    try:
-        assert texts(cache, "t") in (old, texts(project / "clean", "t"))
-    except CacheError:
-        assert not (cache / "t" / "COMPLETED").exists()
+    assert texts(cache, "t") in (old, texts(project / "clean", "t"))
     pipelines.build(project / "spec.py", cache, seed=1)
     assert shard_bytes(cache) == shard_bytes(project / "clean")
     assert all_files(cache) == all_files(project / "clean")

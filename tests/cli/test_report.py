@@ -45,7 +45,8 @@ def test_the_page_has_shares_charts_drops_and_escaped_samples(cli, cache, tmp_pa
 
 
 def test_a_broken_task_is_marked_and_samples_can_be_left_out(cli, cache, tmp_path):
-    (cache / "a#1/COMPLETED").unlink()
+    for path in [cache / "a#1/COMPLETED", *cache.glob("a#1/*.index-*")]:
+        path.unlink()
     cli("report", cache, "--out", tmp_path / "page.html", "--samples", 0)
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "is not complete" in page

@@ -56,7 +56,6 @@ def test_json_holds_the_same_figures(cli, cache):
 @pytest.mark.parametrize(
     ("removed", "said"),
     [
-        ("COMPLETED", "is not complete"),
         ("manifest.json", "task long is not built"),
         ("train.tfrecord-00000-of-00001", "train.tfrecord-00000-of-00001"),
     ],

@@ -69,8 +69,9 @@ def test_after_an_error_the_iterator_tries_again_and_skips_nothing(
     assert numbers and numbers + [example["n"] for example in examples] == list(range(12_001))
 
 
-def test_a_task_without_its_completion_mark_is_refused(folder):
-    (folder / "COMPLETED").unlink()
+def test_a_task_that_was_copied_in_part_is_refused(folder):
+    for name in ("COMPLETED", SHARD):
+        (folder / name).unlink()
     with pytest.raises(CacheError, match=r"not complete.*\n.*--only large"):
         open_cache(folder.parent).get_dataset("large")
 

@@ -103,7 +103,7 @@ def select_registered(
                 "seqmill.add_global_cache_dirs([FOLDER]) first."
             )
         catalog = Catalog([Layout(folder) for folder in folders], SpecDefinitions(spec))
-        return catalog.select(definition.name).with_rates(rates)
+        return catalog.select(definition.name, may_resume=True).with_rates(rates)
 
     from seqmill.api.uncached import select_uncached  # loads the build's machinery
 

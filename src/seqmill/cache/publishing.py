@@ -100,12 +100,15 @@ def _publish(
     if replaced and build_name(replaced) != build_name(manifest):
         keep_build(layout, replaced, manifest.build_id)
 
+    # In this order: a COMPLETED that appears later is another attempt's, and must stay.
+    was_complete = layout.is_complete(task)
     if is_published(layout, task, manifest.build_id):
         return
     put_in_place(PUBLISHING)
     # Where each file gives way to its equal, the folder stays whole.
     if not (replaced and _content(replaced) == _content(manifest)):
-        storage.remove(layout.task_file(task, COMPLETED))
+        if was_complete:
+            storage.remove(layout.task_file(task, COMPLETED))
         if _undo_late_removal(layout, task, replaced):
             return
     is_remote = not storage.is_local(staged)

@@ -60,7 +60,7 @@ class Cache:
 
         By default a task is read once and a mixture without end, as with `num_epochs=None`.
         """
-        selection = self.catalog.select(name).with_rates(rates)
+        selection = self.catalog.select(name, may_resume=True).with_rates(rates)
         settings = ReadSettings.from_arguments(locals(), of_mixture=selection.is_mixture)
         return Dataset(plan_read(selection, settings, warn=True))
 
@@ -90,7 +90,7 @@ class Cache:
 
     def vocabulary(self, name: str | MixtureRules, feature: str = "targets") -> Vocabulary:
         """The vocabulary of a task's or a mixture's feature, to decode ids with."""
-        selection = self.catalog.select(name)
+        selection = self.catalog.select(name, may_resume=True)
         tasks = list(selection.tasks.values())
         features = common_features(selection.name, tasks)
         if feature not in features:

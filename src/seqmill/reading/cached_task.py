@@ -40,6 +40,8 @@ class CachedTask:
     file_sizes: Mapping[str, int]  # as found when the task was opened
     definition: TaskDefinition | None = None
     kept_in: str | None = None  # the folder of a build that is no longer in the task's own
+    # Why the spec refuses the newest build, if this earlier one stands in for it.
+    newest_refused: str | None = None
 
     @property
     def name(self) -> str:
@@ -53,6 +55,14 @@ class CachedTask:
     def earlier_builds(self) -> list[str]:
         """The names of the task's kept builds, the most recently replaced first."""
         return [each.name for each in list_builds(self.layout, self.name) if each.replaced_at]
+
+    def check_is_newest(self) -> None:
+        """Only a run that goes on from a saved state may read a build that stands in."""
+        if self.newest_refused:
+            raise CacheError(
+                f"{self.newest_refused}\nThis spec matches the earlier build {self.build}, which "
+                "only a run that was reading it can go on with, from its saved states."
+            )
 
     def at_build(self, build: str) -> "CachedTask":
         """The task as that build made it. Raises CacheError if the cache no longer has it."""
@@ -122,14 +132,17 @@ def find_task(layout: Layout, name: str) -> CachedTask | None:
     if manifest is None:
         return None
     sizes = _sizes_in(layout.task_folder(name))
-    if COMPLETED in sizes and shard_file_sizes(manifest).items() <= sizes.items():
+    has_its_shards = shard_file_sizes(manifest).items() <= sizes.items()
+    if COMPLETED in sizes and has_its_shards:
         return CachedTask(layout, manifest, sizes)
     # A rebuild may be replacing the files. If so, it has kept this build, or has the same bytes.
     if folder := find_build(layout, name, build_name(manifest)):
         return CachedTask(layout, manifest, _sizes_in(folder), kept_in=folder)
-    if PUBLISHING not in sizes and not layout.is_complete(name):
+    # A second attempt at publishing may have removed COMPLETED and died. Whole shards are read
+    # without it, which is safe since each block is checked against the manifest.
+    if not (has_its_shards or PUBLISHING in sizes or layout.is_complete(name)):
         raise CacheError(
-            f"task {name} in {layout.root} is not complete: it has no file {COMPLETED}.\n"
+            f"task {name} in {layout.root} is not complete: it lacks shards and {COMPLETED}.\n"
             f"Copy the whole task, or run `{build_command(layout, name)}`."
         )
     return CachedTask(layout, manifest, sizes)

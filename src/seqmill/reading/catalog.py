@@ -35,7 +35,10 @@ class Catalog:
     layouts: Sequence[Layout]
     definitions: Definitions = dataclasses.field(default_factory=Definitions)
 
-    def select(self, wanted: str | MixtureRules, *, task_first: bool = False) -> Selection:
+    def select(
+        self, wanted: str | MixtureRules, *, task_first: bool = False, may_resume: bool = False
+    ) -> Selection:
+        """With `may_resume`, an earlier build stands in where only that matches the spec."""
         if not isinstance(wanted, str | MixtureRules):
             raise SpecError(
                 f"expected a name or a Mixture, found {type(wanted).__name__}. Pass a task's "
@@ -52,10 +55,12 @@ class Catalog:
         tasks = {task.name: self.definitions.applied_to(task) for task in found if task}
         if missing := [each for each in names if each not in tasks]:
             raise self._not_built(name, missing)
+        for task in () if may_resume else tasks.values():
+            task.check_is_newest()
         return Selection(name, tasks, mixtures, self)
 
-    def task(self, name: str) -> CachedTask:
-        selection = self.select(name, task_first=True)
+    def task(self, name: str, *, may_resume: bool = False) -> CachedTask:
+        selection = self.select(name, task_first=True, may_resume=may_resume)
         if selection.is_mixture:
             raise SpecError(f"{name} is a mixture, and this needs a task. Name one of its tasks.")
         return selection.tasks[name]

@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from seqmill.errors import SeqmillError, SpecError, unknown
+from seqmill.errors import CacheError, SeqmillError, SpecError, unknown
 from seqmill.reading import migration
+from seqmill.reading.cached_task import CachedTask
 from seqmill.reading.differences import check_alike, differences, refusal
 from seqmill.reading.host import Host, next_row
 from seqmill.reading.plan import Plan, plan_read
@@ -46,6 +47,8 @@ def continue_from(plan: Plan, saved: Iterable[Any], newest: bool | Collection[st
     moving = set(plan.task_names if named is True else named or ())
     for name in moving - set(plan.task_names):
         raise unknown("task in `newest`:", name, plan.task_names)
+    for name in moving & plan.tasks.keys():
+        plan.tasks[name].cached.check_is_newest()
     staying = [track for track in states[0].tracks if track.task not in moving]
     return _continued(_on_builds(plan, staying), states)
 
@@ -58,8 +61,22 @@ def _on_builds(plan: Plan, tracks: Sequence[Track]) -> Plan:
     if not behind:
         return plan
     selection = plan.origin.selection()
-    earlier = {name: selection.tasks[name].at_build(latest[name].build) for name in behind}
+    split = plan.settings.split
+    earlier = {name: _build_of(latest[name], selection.tasks[name], split) for name in behind}
     return plan_read(selection.with_tasks(earlier), plan.settings)
+
+
+def _build_of(track: Track, task: CachedTask, split: str) -> CachedTask:
+    """The track's build or, once that is pruned, another that differs only in other splits."""
+    if data_digest(task, split) == track.data:
+        return task
+    try:
+        return task.at_build(track.build)
+    except CacheError:
+        for other in map(task.at_build, task.earlier_builds()):
+            if data_digest(other, split) == track.data:
+                return other
+        raise
 
 
 def _check_order(plan: Plan, state: State) -> None:
@@ -118,6 +135,7 @@ def _tracks_after(old: Sequence[Track], plan: Plan, lanes: int) -> list[Track]:
     for fresh in Stream.start(plan, lanes).tracks:
         number = numbers.get(fresh.task)
         if number is None or old[number].data != fresh.data:
+            plan.tasks[fresh.task].cached.check_is_newest()
             tracks.append(fresh)
         else:
             window = fresh.window_records and (old[number].window_records or fresh.window_records)
@@ -171,10 +189,9 @@ def _reopened(stream: Stream, number: int) -> TaskRead:
     track, selection = stream.tracks[number], stream.plan.origin.selection()
     cached = selection.tasks.get(track.task)
     if cached is None and selection.catalog is not None:
-        cached = selection.catalog.task(track.task)
+        cached = selection.catalog.task(track.task, may_resume=True)
     if cached is not None:
-        if data_digest(cached, stream.plan.settings.split) != track.data:
-            cached = cached.at_build(track.build)
+        cached = _build_of(track, cached, stream.plan.settings.split)
         if (task := stream.plan.read_of(cached)).recipe == track.recipe:
             return task
     raise SpecError(

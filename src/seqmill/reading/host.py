@@ -37,6 +37,7 @@ class Host:
         self, stream: Stream, position: int = 0, places: Mapping[int, Place] | None = None
     ) -> None:
         self.stream, self._position, self._has_ended = stream, position, False
+        self._is_new_run = places is None
         settings, lanes = stream.plan.settings, stream.lanes
         self._size = settings.batch_size or 1
         self._step = settings.shard_info.num_shards * self._size
@@ -139,6 +140,9 @@ class Host:
         return lane.window.stop
 
     def _open(self, number: int, threads: Threads) -> Lane:
+        # Not before the first row, since `set_state` is called on the iterator of a new run.
+        for task in self.stream.plan.tasks.values() if self._is_new_run else ():
+            task.cached.check_is_newest()
         lane, ahead = ShardInfo(number, self.stream.lanes), self.stream.pools_ahead(len(self._own))
         return Lane(LaneContext(self.stream, lane, threads, ahead), self._place(number))
 

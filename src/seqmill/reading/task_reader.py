@@ -102,7 +102,7 @@ class TaskReader:
         self._joiner, self._held_from = Joiner(), cursor.held_from
         self._tally: _Tally | None = None
         self._examples, self._order, self._given = self._plan.sample, np.empty(0, int), 0
-        self._barren_records = 0
+        self._barren_records, self._ends_in_window = 0, False
 
     def has_ended(self) -> bool:
         if self.end is None or self._task.maker.is_one_to_one:
@@ -140,7 +140,8 @@ class TaskReader:
         return span
 
     def _is_at_end(self) -> bool:
-        return self.end is not None and self.cursor.start >= self.end and not self.cursor.held
+        is_past = self.end is not None and self.cursor.start >= self.end and not self.cursor.held
+        return is_past or self._ends_in_window
 
     def _make_window(self) -> _Tally:
         maker, cursor, end = self._task.maker, self.cursor, self.end
@@ -165,8 +166,15 @@ class TaskReader:
         self._order = np.empty(0, int)
         if self._plan.settings.shuffle and (maker.steps or maker.splits):
             self._order = self._shuffled(count, start, stop)
+        following = Cursor(
+            stop, 0, 0, self._held_from if self._joiner.held else 0, self._joiner.held
+        )
+        dropped = add_losses(*(part.dropped for part in parts))
         if end is not None and max(start, end) < stop:  # the run went on with fewer epochs
             count = count * max(end - start, 0) // (stop - start)
+            # The window stays open, so that its rest still comes if the limit is raised again.
+            following, dropped = replace(cursor, given=max(count, cursor.given)), {}
+            self._ends_in_window = True
         picked = self._order[:count] if len(self._order) else slice(count)
 
         counts = token_counts(self._examples, self._plan.features)
@@ -179,8 +187,8 @@ class TaskReader:
             0 if maker.is_one_to_one else stop,
             sizes[picked],
             {name: cut[picked] for name, cut in cuts.items()},
-            add_losses(*(part.dropped for part in parts)),
-            Cursor(stop, 0, 0, self._held_from if self._joiner.held else 0, self._joiner.held),
+            dropped,
+            following,
         )
 
     def _hold_again(self) -> None:
