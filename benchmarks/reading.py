@@ -38,7 +38,8 @@ def seqmill_batches(cache: str, name: str, lengths: dict[str, int], pack: bool) 
 
     kind = seqmill.EncDecFeatureConverter if "inputs" in lengths else seqmill.LMFeatureConverter
     options = {"feature_converter": kind(pack=pack), "batch_size": BATCH_SIZE, "num_epochs": None}
-    return iter(seqmill.open_cache(cache).get_dataset(name, lengths, **options))
+    # The peers trim long examples. Splitting them would deliver more tokens for each record read.
+    return iter(seqmill.open_cache(cache).get_dataset(name, lengths, too_long="trim", **options))
 
 
 def store_batches(scheme: str, cache: str, *case: Any) -> Batches:

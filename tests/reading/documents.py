@@ -42,6 +42,14 @@ def with_mode(example):
     return {"inputs": np.append(MODE_ID, example["inputs"])}
 
 
+def with_sentinel(example):
+    return {"inputs": np.append(example["targets"], LAST_ID)}
+
+
+def with_masked(example):
+    return {"inputs": np.where(example["targets"] % 5, example["targets"], LAST_ID)}
+
+
 def tasks(make_task, ids):
     documents = _texts(FIRST_ID, [DOCUMENT_IDS] * DOCUMENTS)
     lines, pages = _texts(_LINES_FROM, [20] * 500), _texts(_PAGES_FROM, [200] * 50)
@@ -77,6 +85,8 @@ def tasks(make_task, ids):
             seqmill.IidDenoising(sentinels=1000, merge_examples_to_reduce_padding=False),
             inputs=made,
         ),
+        task("own_sentinel", pages, seqmill.MapTokens(with_sentinel, makes="inputs"), inputs=made),
+        task("own_mask", pages, seqmill.MapTokens(with_masked, makes="inputs"), inputs=made),
         task("mode_token", uneven, spans, inputs=mode),
         task("mode_mapped", uneven, spans, with_mode, inputs=made),
         task(

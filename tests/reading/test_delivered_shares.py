@@ -14,12 +14,15 @@ from seqmill import (
     LMFeatureConverter,
     Mixture,
     ShardInfo,
+    Spec,
     SpecError,
     load_spec,
     open_cache,
+    pipelines,
 )
 from seqmill.cache.mixtures import read_mixture, record_mixtures
 from seqmill.reading.forecast import Forecast
+from tests.reading.documents import text_in
 
 pytestmark = pytest.mark.filterwarnings("ignore::seqmill.TrimmingWarning")
 
@@ -98,6 +101,48 @@ def test_units_are_converted_between_nested_mixtures_and_between_rules(texts):
     assert [each.token_share for each in texts.shares(beside)] == pytest.approx([0.5, 0.5])
 
 
+@pytest.fixture
+def nested(texts):
+    """Shares of tokens inside shares of examples."""
+    inner = Mixture("by_tokens", [("uneven", 3), ("pages", 1)], shares_of="tokens")
+    record_mixtures(texts.layout, [inner])
+    return Mixture("outer", [("by_tokens", 1), ("lines", 1)])
+
+
+def test_nested_shares_of_tokens_hold_at_every_point_and_so_do_the_outer_ones(texts, nested):
+    tasks, sizes = map(
+        np.array, zip(*delivered(texts, nested, {"targets": 400}, 100_000), strict=True)
+    )
+    uneven, pages = (np.cumsum(sizes * (tasks == name)) for name in ("uneven", "pages"))
+    assert np.abs(uneven - 0.75 * (uneven + pages)).max() <= 400
+    assert np.abs(np.cumsum((tasks == "lines") - 0.5)).max() < 2
+
+
+@pytest.mark.parametrize("options", [{}, {"lanes": 3}, LM])
+def test_nested_shares_of_tokens_lose_nothing_and_resume(
+    texts, nested, plain, small_windows, options
+):
+    dataset = texts.get_dataset(nested, {"targets": 256}, num_epochs=1, too_long="split", **options)
+    whole = plain(dataset)
+    ids = np.concatenate([each.get("targets") or each["decoder_target_tokens"] for each in whole])
+    stored = sum(each.tokens for each in texts.shares(nested))
+    assert len(text_in(ids)) == len(set(text_in(ids))) == stored
+    for stop in (7, len(whole) // 4, len(whole) - 9):
+        first, resumed = iter(dataset), iter(dataset)
+        plain(first, stop)
+        resumed.set_state(first.get_state())
+        assert plain(resumed) == whole[stop:]
+
+
+def test_the_part_of_a_nested_task_that_has_ended_goes_to_all_the_others(texts):
+    entries = [{"name": "pages", "rate": 9, "max_epochs": 1}, ("uneven", 1)]
+    record_mixtures(texts.layout, [Mixture("limited", entries, shares_of="tokens")])
+    mixture, lengths = Mixture("outer", [("limited", 1), ("lines", 1)]), {"targets": 64}
+    totals = tokens_by_task(delivered(texts, mixture, lengths, 200_000))
+    spent = Forecast(texts.catalog.select(mixture), "train", lengths).spend(200_000)
+    assert {name: each.tokens for name, each in spent.items()} == pytest.approx(totals, rel=0.03)
+
+
 @pytest.mark.parametrize(
     ("task", "options", "basis"),
     [
@@ -126,6 +171,22 @@ def test_a_part_of_a_task_is_sample_enough(texts, monkeypatch):
     monkeypatch.setattr("seqmill.reading.delivery._SAMPLE_TOKENS", (1, 1))
     (shown,) = texts.shares("halved")
     assert (shown.delivered_examples, shown.delivered_tokens) == (64 * 16, 64 * 8016)
+
+
+def in_hundreds(example):
+    ids = example["targets"]
+    return [{"targets": ids[start : start + 100]} for start in range(0, len(ids), 100)]
+
+
+def test_a_giant_document_in_the_sample_does_not_hide_the_short_ones(
+    make_task, tmp_path, monkeypatch
+):
+    examples = [{"targets": [5] * 10}] * 399 + [{"targets": [5] * 10_000}]
+    task = make_task("giant", examples, token_preprocessors=[in_hundreds])
+    pipelines.build([task], tmp_path, workers=1)
+    monkeypatch.setattr("seqmill.reading.delivery._SAMPLE_RECORDS", (320, 320))
+    (shown,) = open_cache(tmp_path, Spec([task])).shares("giant")
+    assert shown.delivered_examples == pytest.approx(399 + 100, rel=0.02)
 
 
 def test_shares_say_which_lengths_they_assumed_and_when_a_steps_code_is_missing(texts):

@@ -8,6 +8,7 @@ from seqmill import (
     DecoderFeatureConverter,
     Feature,
     LMFeatureConverter,
+    Mixture,
     PassThroughVocabulary,
     SpecError,
     TrimmingWarning,
@@ -131,3 +132,27 @@ def test_room_is_left_for_a_mode_token(texts, task):
 def test_what_a_step_made_to_fit_is_never_trimmed(texts, too_long):
     with pytest.raises(DataError, match=r"(?s)made it 1 longer.*prefix_token.*adds: \{inputs: 1\}"):
         next(iter(texts.get_dataset("mode_mapped", SPANS, too_long=too_long)))
+
+
+def test_what_a_users_step_makes_is_refused_unless_trimming_was_chosen(texts):
+    lengths = {"inputs": 201, "targets": 201}
+    with pytest.raises(DataError, match=r"(?s)own_sentinel.*'inputs' 1 too long.*too_long="):
+        next(iter(texts.get_dataset("own_sentinel", lengths)))
+    for too_long in ("trim", {"inputs": "trim"}):
+        examples = texts.get_dataset("own_sentinel", lengths, too_long=too_long)
+        assert [len(each["inputs"]) for each in examples] == [201] * 50
+    assert len(list(texts.get_dataset("own_sentinel", {"inputs": 202}))) == 50
+
+
+def test_a_made_feature_that_runs_beside_another_is_trimmed_with_it(texts):
+    with pytest.warns(TrimmingWarning):
+        example = next(iter(texts.get_dataset("own_mask", {"inputs": 64, "targets": 64})))
+    assert len(example["inputs"]) == len(example["targets"]) == 64
+    with pytest.raises(DataError, match="too long"):
+        next(iter(texts.get_dataset("own_mask", {"inputs": 64})))
+
+
+def test_shares_refuse_nothing_for_a_length_that_they_assumed(texts, monkeypatch):
+    monkeypatch.setattr("seqmill.reading.forecast._ASSUMED_LENGTHS", (128,))
+    own, _ = texts.shares(Mixture("mix", ["own_sentinel", "uneven_spans"]))
+    assert own.delivered_tokens == 50 * 2 * 128

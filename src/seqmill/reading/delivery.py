@@ -127,15 +127,17 @@ def _sampled(task: CachedTask, split: str, maker: ExampleMaker, sample_tokens: i
     lost = {name: each.tokens / (each.tokens + given[name]) for name, each in losses.items()}
 
     # The sample's records may be longer or shorter than most. That matters for what grows with
-    # their length: the number of pieces, and the tokens unless most of a long example is lost.
+    # their length: joined rows, the examples beyond one for each record, and the tokens unless
+    # long examples are cut short.
     by_records = by_tokens = records / count
     counts = token_counts(stored, features)
     in_sample = sum(int(counts[name].sum()) - count * features[name].store_eos for name in counts)
     if count < records and in_sample > 0:
         by_tokens = task.num_tokens(split) / in_sample
     is_cut_short = max(lost.values(), default=0) > 0.1
+    firsts = 0 if has_joined else min(made, count)
     return Delivery(
-        made * (by_tokens if has_joined or made > count else by_records),
+        firsts * by_records + (made - firsts) * by_tokens,
         sum(given.values()) * (by_records if is_cut_short else by_tokens),
         lost,
         "sampled",

@@ -14,6 +14,7 @@ from seqmill.reading.delivery import Basis, Delivery, as_stored, deliveries
 from seqmill.reading.phases import Rater, normalized
 from seqmill.reading.settings import ReadSettings
 from seqmill.reading.shares import Selection, TaskShare
+from seqmill.reading.task_examples import ExampleMaker
 from seqmill.reading.task_read import maker_for
 from seqmill.reading.too_long import TooLong
 
@@ -100,7 +101,12 @@ class Forecast:
         }
 
     def _use(self, settings: ReadSettings) -> None:
-        self._known = deliveries(lambda task: maker_for(task, settings), len(self._selection.tasks))
+        def maker_of(task: CachedTask) -> ExampleMaker:
+            maker = maker_for(task, settings)
+            maker.allow_trimming(self.assumed)  # a length that nobody asked for is no mistake
+            return maker
+
+        self._known = deliveries(maker_of, len(self._selection.tasks))
 
     def _delivered(self, task: CachedTask, split: str) -> Delivery:
         return (self._known if _has_code(task) else as_stored)(task, split)

@@ -5,7 +5,9 @@ other rates, between any two.
 """
 
 import dataclasses
+import heapq
 import math
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -46,16 +48,21 @@ class Draw:
         slots = None if self.slots is None else self.slots[:count]
         return Draw(self.start, spans, chosen.searchsorted(self.order[:count]), slots)
 
+    def served(self) -> list[int]:
+        """`Mark.served` after these examples."""
+        served = list(self.start.served)
+        for span in self.spans if served else ():
+            served[span.track] += int(_weights(span.sizes).sum())
+        return served
+
     def end(self) -> Mark:
         mark = self.start
-        cursors, served = list(mark.cursors), list(mark.served)
+        cursors = list(mark.cursors)
         for span in filter(len, self.spans):
             cursors[span.track] = span.after()
-            if served:
-                served[span.track] += int(_weights(span.sizes).sum())
         drawn = mark.drawn + (0 if self.slots is None else int(self.slots.max(initial=-1)) + 1)
         tokens = mark.tokens + int(self.sizes().sum())
-        return replace(mark, cursors=cursors, tokens=tokens, drawn=drawn, served=served)
+        return replace(mark, cursors=cursors, tokens=tokens, drawn=drawn, served=self.served())
 
 
 class Mixer:
@@ -112,6 +119,10 @@ class Mixer:
     def _move_to(self, mark: Mark) -> None:
         self._mark, track_of = mark, self._context.stream.track_of
         self._shares = {track_of[name]: share for name, share in self._phase.shares.items()}
+        self._token_groups = [
+            {track_of[name]: share for name, share in group.items()}
+            for group in self._phase.token_groups
+        ]
         self._readers = {
             track: reader
             for track, reader in self._readers.items()
@@ -142,15 +153,58 @@ class Mixer:
             shares = {track: each for track, each in self._shares.items() if track not in omitted}
             self._schedule = Schedule(shares, self._context.lane)
         taken: list[Taken] = []
-        used = []
-        for track, slots in self._schedule.slots(start.drawn, count).items():
+        used = [np.empty(0, int)]
+        scheduled = self._schedule.slots(start.drawn, count)
+        if self._token_groups:
+            start = replace(start, served=start.served or [0] * len(start.cursors))
+        for shares in self._token_groups:
+            own_slots = {track: scheduled.pop(track) for track in shares if track in scheduled}
+            for own, won in self._share_slots(own_slots, shares, list(start.served)):
+                taken += own
+                used.append(np.array(won))
+        for track, slots in scheduled.items():
             own = list(self._reader(track).take(len(slots)))
             taken += own
             used.append(slots[: sum(len(span) for span, _ in own)])
         slots = np.concatenate(used)
         order = np.argsort(slots)
         draw = Draw(start, [span for span, _ in taken], order, slots[order])
-        return draw, [examples for _, examples in taken], replace(start, drawn=start.drawn + count)
+        end = replace(start, drawn=start.drawn + count, served=draw.served())
+        return draw, [examples for _, examples in taken], end
+
+    def _share_slots(
+        self, scheduled: Mapping[int, np.ndarray], shares: Mapping[int, float], served: list[int]
+    ) -> Iterator[tuple[list[Taken], list[int]]]:
+        """Gives each slot of a group's tasks to the one whose example is due first.
+
+        Yields examples with their slots. The slots of a task that has run out still stay empty.
+        """
+        if not scheduled:
+            return
+        slots = np.concatenate(list(scheduled.values()))
+        owners = np.repeat(list(scheduled), list(map(len, scheduled.values())))
+        order = np.argsort(slots)
+
+        def coming(track: int) -> list[float]:
+            return self._coming(track, served, shares[track])[: len(slots)].tolist()
+
+        due = {track: coming(track) for track in shares}
+        won: dict[int, list[int]] = {track: [] for track in shares}
+        queue = sorted((due[track][0], track) for track in shares)
+        for slot, owner in zip(slots[order].tolist(), owners[order].tolist(), strict=True):
+            if due[owner][0] == math.inf:
+                continue
+            track = queue[0][1]
+            won[track].append(slot)
+            if len(won[track]) == len(due[track]):  # to see further, these have to be taken
+                taken = list(self._reader(track).take(len(won[track])))
+                served[track] += int(_weights(taken[0][0].sizes).sum())
+                yield taken, won[track]
+                due[track], won[track] = coming(track), []
+            heapq.heapreplace(queue, (due[track][len(won[track])], track))
+        for track, own in won.items():
+            if own:
+                yield list(self._reader(track).take(len(own))), own
 
     def _by_tokens(self, count: int) -> tuple[Draw, list[Examples], Mark]:
         """Merges the tasks by when each example is due: its task's tokens so far over its share.
@@ -161,22 +215,27 @@ class Mixer:
         start = replace(start, served=start.served or [0] * len(start.cursors))
         served = list(start.served)
         if not self._due:
-            self._due = {track: self._coming(track, served)[0] for track in self._shares}
+            self._due = {
+                track: self._coming(track, served, share)[0]
+                for track, share in self._shares.items()
+            }
         flow = sum(self._shares[track] for track, due in self._due.items() if due < math.inf)
         horizon = min(self._due.values()) + count * self._phase.tokens_per_example / flow
         taken: list[Taken] = []
         times = []
         for track in [track for track, due in self._due.items() if due <= horizon]:
-            while ready := int((due := self._coming(track, served)).searchsorted(horizon, "right")):
+            due = self._coming(track, served, self._shares[track])
+            while ready := int(due.searchsorted(horizon, "right")):
                 taken += self._reader(track).take(ready)
                 times.append(due[:ready])
                 served[track] += int(_weights(taken[-1][0].sizes).sum())
+                due = self._coming(track, served, self._shares[track])
             self._due[track] = due[0]
         order = np.argsort(np.concatenate(times), kind="stable")
         draw = Draw(start, [span for span, _ in taken], order, None)
         return draw, [examples for _, examples in taken], replace(start, served=served)
 
-    def _coming(self, track: int, served: list[int]) -> np.ndarray:
+    def _coming(self, track: int, served: list[int], share: float) -> np.ndarray:
         """When each example that is left in the task's window is due; never, if it has run out."""
         weights = _weights(self._reader(track).coming_sizes())
         if not len(weights):
@@ -185,7 +244,7 @@ class Mixer:
         # they would all turn to the same task at the same step.
         name = self._context.stream.tracks[track].task
         early = salt_of(name, self._context.lane.index) / 2**64 * weights
-        return (served[track] + np.cumsum(weights) - early) / self._shares[track]
+        return (served[track] + np.cumsum(weights) - early) / share
 
 
 def _weights(sizes: np.ndarray) -> np.ndarray:

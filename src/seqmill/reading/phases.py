@@ -66,6 +66,8 @@ class Weights(NamedTuple):
 
     unit: Unit
     of: dict[str, float]
+    # Tasks whose shares among themselves were stated in tokens. No task is in two of these groups.
+    token_groups: tuple[frozenset[str], ...] = ()
 
 
 class Rater:
@@ -101,6 +103,8 @@ class Rater:
             units = mixture.units(rules)
             unit: Unit = "examples" if "examples" in units.values() else "tokens"
             rates: dict[str, float] = {}
+            groups: list[frozenset[str]] = []
+            in_tokens: set[str] = set()
             for member, rule in rules.items():
                 rate = self._rate(mixture, member, rule, below[member])
                 inner = below[member].of
@@ -108,10 +112,14 @@ class Rater:
                     inner = normalized(self.convert(below[member], units[member]))
                 else:
                     inner = normalized(inner)
+                if rate and units[member] == "tokens":
+                    in_tokens |= {leaf for leaf, part in inner.items() if part}
+                elif rate:
+                    groups += below[member].token_groups
                 own = Weights(units[member], {leaf: rate * part for leaf, part in inner.items()})
                 for leaf, part in self.convert(own, unit).items():
                     rates[leaf] = rates.get(leaf, 0.0) + part
-            below[mixture.name] = Weights(unit, rates)
+            below[mixture.name] = Weights(unit, rates, _disjoint([*groups, frozenset(in_tokens)]))
         return below[self._selection.name]
 
     def shares(self, rates: Weights, unit: Unit) -> dict[str, float]:
@@ -120,6 +128,15 @@ class Rater:
         drawn = {name: rates.of[name] for name, task in tasks.items() if task.num_examples(split)}
         shares = normalized(self.convert(Weights(rates.unit, drawn), unit))
         return {name: share for name, share in shares.items() if share}
+
+    def token_groups(self, rates: Weights) -> list[dict[str, float]]:
+        """The shares of tokens within each group in which several tasks are drawn."""
+        drawn, groups = self.shares(rates, "examples"), []
+        for group in rates.token_groups:
+            own = Weights("examples", {name: drawn[name] for name in drawn if name in group})
+            if len(own.of) > 1:
+                groups.append(normalized(self.convert(own, "tokens")))
+        return groups
 
     def convert(self, weights: Weights, unit: Unit) -> dict[str, float]:
         if weights.unit == unit:
@@ -141,6 +158,15 @@ class Rater:
             if isinstance(rule, CountRate) and rule.split not in {"train", *self._splits}:
                 raise unknown("split to count:", rule.split, self._splits)
             return checked_number(_applied(rule, counted) if callable(rule) else rule)
+
+
+def _disjoint(groups: list[frozenset[str]]) -> tuple[frozenset[str], ...]:
+    """Joins the groups that have a task in common."""
+    joined: list[frozenset[str]] = []
+    for group in filter(None, groups):
+        overlapping = [each for each in joined if each & group]
+        joined = [each for each in joined if not each & group] + [group.union(*overlapping)]
+    return tuple(joined)
 
 
 def _applied(rule: Callable[[Member], float], member: Member) -> float:

@@ -30,6 +30,8 @@ class Phase(NamedTuple):
     unit: Unit
     shares: dict[str, float]  # of the tasks that are drawn
     tokens_per_example: float  # over all of them; known only for shares of tokens
+    # With shares of examples: groups of tasks that divide their part by these shares of tokens.
+    token_groups: list[dict[str, float]]
 
 
 class Origin:
@@ -97,7 +99,7 @@ class Plan:
         """As JSON data, all that decides the stream besides what a state's tracks say."""
         rates = [
             (after, unit, [(name, f"{share:.12g}") for name, share in shares.items()])
-            for after, unit, shares, _ in self.phases
+            for after, unit, shares, *_ in self.phases
         ]
         limits = {name: task.max_epochs for name, task in self.tasks.items() if task.max_epochs}
         epochs = self.settings.num_epochs, limits
@@ -140,7 +142,8 @@ def plan_read(selection: Selection, settings: ReadSettings, *, warn: bool = Fals
                 f"{f' after {start:,} tokens' if start else ''}. Give one a rate above 0."
             )
         examples = rater.convert(rates._replace(of=shares), "examples").values()
-        phases.append(Phase(start, rates.unit, shares, 1 / (math.fsum(examples) or 1)))
+        groups = rater.token_groups(rates) if rates.unit == "examples" else []
+        phases.append(Phase(start, rates.unit, shares, 1 / (math.fsum(examples) or 1), groups))
 
     drawn = [t for name, t in selection.tasks.items() if any(name in p.shares for p in phases)]
     features = common_features(selection.name, drawn)

@@ -60,7 +60,7 @@ class Mark(Struct, frozen=True, omit_defaults=True):
     # With shares of examples: the schedule's slots that are used, and the tracks that it omits.
     drawn: Count = 0
     omitted: list[Count] = []
-    # With shares of tokens: what each track has delivered in this phase.
+    # Where tokens are shared out: what each track has delivered in this phase.
     served: list[Count] = []
 
 

@@ -57,8 +57,16 @@ class ExampleMaker:
         self.fitter = Fitter(self._task, self._features, lengths, policies, eos_ids, False)
         with naming(f"task {self._task}"):
             policies |= self._policies(manifest, too_long, for_language_model)
+        if not manifest.from_seqio and not isinstance(too_long, str):
+            trimmed = {name for name, policy in policies.items() if policy == "trim"}
+            made = frozenset(self.chain.produces & trimmed).difference(too_long or ())
+            self.fitter = dataclasses.replace(self.fitter, made=made)
         if drops_untrained and any(map(self.may_be_too_long, self.masked)):
             self.fitter = dataclasses.replace(self.fitter, drops_untrained=True)
+
+    def allow_trimming(self, names: Collection[str]) -> None:
+        """Also where a user's step made these features."""
+        self.fitter = dataclasses.replace(self.fitter, made=self.fitter.made.difference(names))
 
     def may_be_too_long(self, name: str) -> bool:
         has_length = name in self.fitter.lengths

@@ -69,6 +69,8 @@ class Fitter:
     policies: Mapping[str, Policy]  # a list without one is trimmed
     eos_ids: Mapping[str, int]  # of the features that get their EOS here
     drops_untrained: bool  # examples of which no token that a loss mask trains on is left
+    # Features that a user's step made, and for which the caller chose no `too_long`.
+    made: frozenset[str] = frozenset()
 
     def room(self, name: str) -> int:
         return self.lengths[name] - (name in self.eos_ids)
@@ -81,6 +83,8 @@ class Fitter:
             ids = whole = examples.ids(name)
             if name in self.lengths:
                 policy = self.policies.get(name, "trim")
+                if name in self.made:
+                    self._check_made(name, examples)
                 if policy == "drop":
                     goes |= ids.lengths > self.room(name)
                 to_split = name if policy == "split" else to_split
@@ -96,6 +100,25 @@ class Fitter:
             kept[name] = ids
         fitted = self._without(Fitted(Examples(kept), cuts, {}), goes)
         return self._in_pieces(fitted, to_split) if to_split else fitted
+
+    def _check_made(self, name: str, examples: Examples) -> None:
+        """Only its maker knows whether a feature can be trimmed, unless it runs beside another.
+
+        Masked inputs, say, are as long as their targets, and the two are cut at the same place.
+        """
+        counts, room = token_counts(examples, self.features), self.room(name)
+        breaks = counts[name] > room
+        for other in counts.keys() & self.lengths.keys() - {name}:
+            if self.room(other) == room and self.policies.get(other) == "trim":
+                breaks &= counts[other] != counts[name]
+        if breaks.any():
+            raise DataError(
+                f"task {self.task}: a read-time step made {name!r} "
+                f"{counts[name][breaks].max() - room} too long for its length, "
+                f"{self.lengths[name]}, and trimming may break the example.\nHave the function "
+                "fit it to its `lengths` parameter, with room for any EOS, or choose with "
+                'too_long="trim", "trim_start" or "drop".'
+            )
 
     def _shortened(self, name: str, ids: Tokens, policy: Policy) -> Tokens:
         room, feature = self.room(name), self.features.get(name)
