@@ -96,12 +96,12 @@ def against_datatrove() -> Iterator[list]:
         start_up = measure_datatrove(first_lines(docs, scratch, 1), task_options).cpu
         theirs = measure_datatrove(same, task_options).cpu
         theirs_on_large = start_up + (theirs - start_up) * MEGABYTES / PEER_MEGABYTES
-        for path, size, peer in [
-            (same, PEER_MEGABYTES, theirs),
-            (large, MEGABYTES, theirs_on_large),
+        for label, path, size, peer in [
+            (name, same, PEER_MEGABYTES, theirs),
+            (f"{name}, datatrove extrapolated", large, MEGABYTES, theirs_on_large),
         ]:
             ours = measure_pass(path, task_options).cpu
-            yield [name, round(size), size / ours, size / peer, peer / ours, target]
+            yield [label, round(size), size / ours, size / peer, peer / ours, target]
 
 
 def agreement() -> Iterator[list]:
@@ -126,9 +126,12 @@ def agreement() -> Iterator[list]:
     path = write_texts(scratch / "planted.jsonl", texts)
     measure_datatrove(path, {})
     theirs = json.loads((scratch / "datatrove/kept.json").read_text())
-    measure_build(corpus_spec(path, deduplicate="near"), scratch)
+    measure_build(corpus_spec(path, deduplicate="near", shuffle=False), scratch)
     dataset = seqmill.open_cache(scratch / "cache").get_dataset("task", shuffle=False)
-    ours = [texts.index(example["targets_pretokenized"]) for example in dataset]
+    # Each example is looked for after the last, so that an equal copy is told from its original.
+    ours: list[int] = []
+    for example in dataset:
+        ours.append(texts.index(example["targets_pretokenized"], ours[-1] + 1 if ours else 0))
     # Which one of a group stays is each tool's choice, so a copy counts as found if either goes.
     for number, (name, group) in enumerate(list(groups.items())[1:]):
         pairs = [(3 * row + number, 900 + 300 * number + row) for row in range(len(group))]

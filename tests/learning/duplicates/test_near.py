@@ -47,7 +47,9 @@ def test_planted_copies_go_or_stay_by_their_similarity(build, tmp_path):
     ],
 )
 def test_the_share_of_pairs_found_follows_the_threshold(threshold, wanted, least, most):
-    rng, originals = random.Random(1), passages(194)[:150] * 12
+    # Each pair has its own original, since pairs that share one are found or missed together.
+    rng, words = random.Random(1), " ".join(passages(194)).split()
+    originals = [" ".join(words[at : at + 194]) for at in range(0, 3000 * 15, 15)]
     rule, copies = Deduplicate("near", threshold), [altered(e, wanted, rng) for e in originals]
     first, second = (keys_of(rule, [pa.array(e, pa.large_string())]) for e in (originals, copies))
     found = np.unique(first.rows[first.keys == second.keys])

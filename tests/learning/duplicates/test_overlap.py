@@ -144,7 +144,8 @@ def test_the_survey_counts_repeats_shared_examples_and_leaks(spec, near):
         ("web", "train"): (13, 2 + near),  # the first clean line is nearly the first leak
     }
     assert figures["copy", "train"].shared == {"web/train": 1}
-    assert figures["quiz", "test"].shared == {"quiz/train": 1}
+    # Without its template, the Japanese question is nearly its leak.
+    assert figures["quiz", "test"].shared == {"quiz/train": 1} | ({"web/train": 1} if near else {})
     leaks = figures["quiz", "test"]
     assert (leaks.in_training, leaks.in_training_by_task) == (4, {"quiz": 1, "web": 4})
 

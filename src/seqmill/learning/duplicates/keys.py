@@ -56,9 +56,9 @@ def _exact_keys(texts: Sequence[pa.Array]) -> Keys:
 
 def _near_keys(rule: Deduplicate, texts: pa.Array) -> Keys:
     words, letters = split_words(texts)
-    # Texts without a word, such as `---`, have nothing to be near in, and must be equal.
-    if len(wordless := np.flatnonzero(words.lengths == 0)):
-        letters[wordless] = _exact_keys([texts.take(wordless)]).keys
+    # Texts such as `---` or `x[:-1]` say more by punctuation than by letters, so it has to count.
+    if len(symbolic := np.flatnonzero(letters == 0)):
+        letters[symbolic] = _exact_keys([texts.take(symbolic)]).keys
     # A text of one shingle is like another only if it has the same letters, which is a key too.
     rows, size = np.flatnonzero(words.lengths > SHINGLE_WORDS), band_size(rule.threshold)
     functions = -(-BANDS * size // _VECTOR_LANES) * _VECTOR_LANES

@@ -24,10 +24,10 @@ from seqmill.learning.duplicates.items import (
     places_of,
 )
 from seqmill.learning.duplicates.keys import Keys, keys_of
-from seqmill.learning.duplicates.overlap_index import OverlapIndex
+from seqmill.learning.duplicates.overlap_index import EvaluationSplit, OverlapIndex
 from seqmill.learning.duplicates.search import Corpus, OverlapCheck, Search
 from seqmill.learning.duplicates.shuffles import ENTRIES, MATCHES, Shuffles
-from seqmill.learning.duplicates.texts import joined, texts_of
+from seqmill.learning.duplicates.texts import joined, template_literals, texts_of
 from seqmill.learning.duplicates.words import split_words
 from seqmill.ragged import Ragged
 from seqmill.sources.base import Piece
@@ -82,8 +82,11 @@ def save_index(job: Job, search: Search, check: int, batches: Iterable[Evaluatio
     for batch in sorted(batches, key=lambda each: each.places[["corpus", *SOURCE_ORDER]][0].item()):
         by_corpus.setdefault(int(batch.places["corpus"][0]), []).append(batch)
     splits = [
-        [Ragged.concatenate(column) for column in zip(*(b.columns for b in each), strict=True)]
-        for each in by_corpus.values()
+        EvaluationSplit(
+            [Ragged.concatenate(column) for column in zip(*(b.columns for b in each), strict=True)],
+            split_words(template_literals(job.plans[search.corpora[corpus].task].task)).hashes,
+        )
+        for corpus, each in by_corpus.items()
     ]
     places = [batch.places for each in by_corpus.values() for batch in each]
     words = search.checks[check].words
@@ -149,7 +152,7 @@ class _UnitSearch:
                 left = other_rows(len(batch), rows)
                 batch, places = batch.take(left), places[left]
         if corpus.rule and batch:
-            texts = texts_of(runner.task, batch, corpus.rule.features)
+            texts = texts_of(runner.task, batch, corpus.rule)
             yield from self._send_keys(keys_of(corpus.rule, texts), places)
 
     def _send_keys(self, found: Keys, places: np.ndarray) -> Iterator[SortedBlock]:

@@ -31,7 +31,7 @@ from seqmill.learning.results import failing_alone
 from seqmill.spec.definition import define
 from seqmill.spec.task import Task
 
-_VERSION = 1  # raise it when the same options come to drop other examples
+_VERSION = 2  # raise it when the same options come to drop other examples
 
 _RECORD = "record.json"
 # Holds the record's fingerprint, and is an input of the build, whose reasons show its name.

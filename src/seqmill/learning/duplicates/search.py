@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from seqmill.building.plan import TaskPlan
 from seqmill.errors import SpecError, naming, unknown
+from seqmill.learning.duplicates.texts import compared_columns
 from seqmill.spec.deduplication import Deduplicate
 from seqmill.spec.registry import Spec
 from seqmill.spec.task import TRAIN, Task
@@ -148,6 +149,14 @@ def _against(spec: Spec, task: Task) -> list[Task]:
     for other in others.values():
         for name in set(task.deduplicate.features) - other.stored_features.keys():
             raise unknown(f"feature of task {other.name} to compare:", name, other.stored_features)
+    rule = task.deduplicate
+    own, *theirs = (len(compared_columns(each, rule)) for each in (task, *others.values()))
+    if rule.method == "exact" and theirs and own not in theirs:
+        raise SpecError(
+            f"no example can equal one of {', '.join(rule.against)}, since {own} of its columns "
+            f"would be compared with {theirs[0]}.\nName features that both have under `features`, "
+            "or use `method: near`, which takes an example's features as one text."
+        )
     return list(others.values())
 
 
