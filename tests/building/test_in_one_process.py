@@ -8,6 +8,8 @@ from seqmill import Map, pipelines
 from seqmill.user_code.loading import import_file
 from tests.small_tasks import text_task, texts, write_lines
 
+pytestmark = pytest.mark.full
+
 CLASSES = """
 import dataclasses, functools
 

@@ -14,6 +14,8 @@ import pytest
 from seqmill import pipelines
 from tests.small_tasks import all_files, numbered, shard_bytes, texts, write_lines
 
+pytestmark = pytest.mark.full
+
 LINES = numbered(4000, "x" * 1000)  # four units
 SPEC = """
 import os, pathlib, time
@@ -169,7 +171,6 @@ def test_a_disk_that_takes_no_more_ends_the_build_and_keeps_the_old_cache(start,
     assert shard_bytes(project / "cache") == before
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_a_full_disk_gets_one_message_that_names_the_cache(project, workers):
     (cache := project / "cache").mkdir()
@@ -203,7 +204,6 @@ if "threading" in sys.modules:
 """
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("where", ["launcher", "worker"])
 def test_a_refused_thread_gets_one_message_that_names_the_limit(start, tmp_path, where):
     # A real limit strikes at a different place in each run, so this one is only there to be named.
@@ -233,7 +233,6 @@ sys.addaudithook(kill)
 """
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     ("moment", "workers"),
     [

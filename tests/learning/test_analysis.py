@@ -19,7 +19,7 @@ from seqmill.sources import ParquetDataSource, TFExampleDataSource
 from seqmill.spec.task import Feature, Task
 from seqmill.vocabularies import ByteVocabulary, SentencePieceVocabulary
 
-pytestmark = pytest.mark.usefixtures("tft")
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("tft")]
 
 EXAMPLE = Path(__file__).parents[2] / "examples/analyzers"
 
@@ -223,7 +223,6 @@ def test_two_steps_in_one_task_are_refused(text_task, build):
         build(text_task("a", ByteVocabulary(), ["x"], [step, step]))
 
 
-@pytest.mark.full
 def test_lists_and_text_pass_both_ways_and_a_vocabulary_learns_from_the_result(
     tmp_path, language, build, stored, tft, tf
 ):
@@ -261,7 +260,6 @@ def test_lists_and_text_pass_both_ways_and_a_vocabulary_learns_from_the_result(
     assert [each["pair"] for each in examples] == [[n, n - 10] for n in range(55, 100)]
 
 
-@pytest.mark.full
 def test_the_command_exits_with_status_0_and_no_library_noise_on_worker_processes(
     built, stored, tmp_path
 ):
@@ -275,7 +273,6 @@ def test_the_command_exits_with_status_0_and_no_library_noise_on_worker_processe
     assert stored(tmp_path, "reviews") == stored(built / "cache", "reviews")
 
 
-@pytest.mark.full
 def test_the_cache_may_be_on_a_store_that_tensorflow_cannot_read(tmp_path):
     cache = f"memory://{tmp_path.name}/cache"
     pipelines.build(EXAMPLE / "spec.yaml", cache)

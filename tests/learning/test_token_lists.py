@@ -7,7 +7,7 @@ from seqmill.errors import JobError
 from seqmill.pipelines import train_vocabularies
 from seqmill.vocabularies import TokenListVocabulary
 
-pytestmark = pytest.mark.usefixtures("tft")
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("tft")]
 
 
 def tokens(vocabulary):

@@ -10,6 +10,8 @@ from seqmill.errors import SpecError
 from seqmill.pipelines import train_vocabularies
 from seqmill.vocabularies import ByteVocabulary, SentencePieceTraining, SentencePieceVocabulary
 
+pytestmark = pytest.mark.full
+
 GREEK = "αβγδεζηθικλμνξοπ"
 DASK = ["--runner=DaskRunner", "--dask_client_address=tcp://127.0.0.1:1"]
 
@@ -163,7 +165,6 @@ def test_nothing_to_do_is_a_success(cli, tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
-@pytest.mark.full
 def test_training_sentencepiece_and_building_import_no_tensorflow(spec, tmp_path):
     script = (
         "import sys; from seqmill import pipelines; pipelines.build(*sys.argv[1:]);"

@@ -49,7 +49,10 @@ def test_the_mixtures_take_their_rates_from_the_examples_after_preprocessing(fol
     assert rates(folder, "super_glue_proportional") == hard
     assert rates(folder, "co_training") == glue | hard | {"squad": 2, "c4_span_corruption": 1e6}
     assert rates(folder, "all_equal") == dict.fromkeys(everything, 1)
-    assert rates(folder, "all_proportional") == everything | {"glue_rte": 1, "super_glue_rte": 1}
+    proportional = rates(folder, "all_proportional")
+    # A rate counts delivered examples, and the three short documents fill only part of one.
+    assert 0 < proportional.pop("c4_span_corruption") < 1
+    assert proportional == glue | hard | others | {"glue_rte": 1, "super_glue_rte": 1}
     assert rates(folder, "mnli_and_dev") == {"glue_mnli": 1}
     dev_sets = {"glue_mnli_matched": 1, "glue_mnli_mismatched": 1}
     assert rates(folder, "mnli_and_dev", "validation") == dev_sets

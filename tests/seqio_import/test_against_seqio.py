@@ -8,6 +8,8 @@ import pytest
 import seqmill
 from seqmill.errors import SpecError
 
+pytestmark = pytest.mark.full
+
 ONE_OF_EACH_SOURCE = ["translation", "glue:sentiment", "record"]
 OTHERS = ["lines", "random", "joined", "short", "codepoints", "ready_ids", "spans"]
 LENGTHS = {"inputs": 20, "targets": 9}
@@ -67,7 +69,6 @@ def test_both_readers_give_from_the_cache_what_seqio_gives_from_the_source(task,
 
 
 @pytest.mark.parametrize("task", ["no_placeholder", "short", "spaces_kept", "lines"])
-@pytest.mark.full
 def test_the_reader_gives_an_eos_exactly_where_the_module_does(task, cache, in_seqio):
     original = in_seqio(cache).get_mixture_or_task(task)
     expected = original.get_dataset(None).as_numpy_iterator()
@@ -75,7 +76,6 @@ def test_the_reader_gives_an_eos_exactly_where_the_module_does(task, cache, in_s
     assert bag(found, ["targets"]) == bag(expected, ["targets"])
 
 
-@pytest.mark.full
 def test_span_corruption_carries_over_with_its_arguments(cache, in_seqio):
     lengths = {"inputs": 40, "targets": 20}
     original = in_seqio(cache).get_mixture_or_task("spans")

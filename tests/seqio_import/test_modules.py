@@ -11,6 +11,8 @@ from seqmill import pipelines
 from seqmill.errors import JobError, SpecError
 from tests.small_tasks import BYTES
 
+pytestmark = pytest.mark.full
+
 SHOUT = """
 @seqio.map_over_dataset
 def shout(example, suffix):
@@ -71,7 +73,6 @@ def test_other_python_specs_import_neither_seqio_nor_tensorflow(tmp_path):
     assert not {"seqio", "tensorflow"} & set(imported.split())
 
 
-@pytest.mark.full
 def test_the_example_builds(build, counts):
     cache = build(Path(__file__).parents[2] / "examples/seqio_module/tasks.py")
     assert counts(cache, "de_en") == (108, 0, {}, 108)
@@ -113,7 +114,6 @@ def test_an_edited_lambda_runs_as_it_now_reads(write_module, build, stored):
     assert inputs(stored, build(module))[0] == "new a"
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     ("binding", "workers"),
     [
@@ -142,7 +142,6 @@ def test_a_pattern_may_be_a_path_object(write_module, build, stored):
     assert inputs(stored, build(module)) == ["a", "c", "e"]
 
 
-@pytest.mark.full
 def test_a_function_source_is_rebuilt_when_its_examples_change(write_module, stored, tmp_path):
     module, cache = write_module(FUNCTION_SOURCE), tmp_path / "cache"
     assert [pipelines.build(module, cache).built for _ in range(2)] == [["function"], []]
@@ -151,13 +150,11 @@ def test_a_function_source_is_rebuilt_when_its_examples_change(write_module, sto
     assert [each["inputs_pretokenized"] for each in stored(cache, "function")] == ["a", "x", "e"]
 
 
-@pytest.mark.full
 def test_a_new_process_rebuilds_nothing(module, cache):
     code = "import sys, seqmill.pipelines as p; print(p.build(*sys.argv[1:]).built)"
     assert subprocess.check_output([sys.executable, "-c", code, module, cache]) == b"[]\n"
 
 
-@pytest.mark.full
 def test_worker_processes_get_the_modules_source_and_gin_bindings(write_module, build, stored):
     import gin
 
@@ -177,7 +174,6 @@ def test_worker_processes_get_the_modules_source_and_gin_bindings(write_module, 
     assert [len(each["targets"]) for each in stored(cache, "gin")] == [1, 1]
 
 
-@pytest.mark.full
 def test_shards_do_not_depend_on_the_size_of_units(module, cache, build):
     other = build(module, only=["record", "random", "translation"])
     shards = sorted(other.glob("*/*.tfrecord-*"))
@@ -186,7 +182,6 @@ def test_shards_do_not_depend_on_the_size_of_units(module, cache, build):
         assert shard.read_bytes() == (cache / shard.relative_to(other)).read_bytes()
 
 
-@pytest.mark.full
 def test_a_stateful_random_step_gives_the_same_examples_every_time(write_module, build, stored):
     step = "lambda ds: ds.map(lambda x: tf.as_string(tf.random.uniform([])) + x, 4).shuffle(9)"
     module = write_module(f"add([{step}, t5.preprocess_tsv])", "a\tb\n" * 200)
@@ -195,7 +190,6 @@ def test_a_stateful_random_step_gives_the_same_examples_every_time(write_module,
     assert len({example["inputs_pretokenized"] for example in first}) > 150
 
 
-@pytest.mark.full
 def test_two_stateful_random_steps_draw_independently(write_module, build, stored):
     step = "lambda ds: ds.map(lambda x: tf.as_string(tf.random.uniform([])) + ' ' + x)"
     module = write_module(f"draw = {step}\nadd([draw, draw, t5.preprocess_tsv])")
@@ -262,7 +256,6 @@ def test_what_cannot_be_cached_is_refused_by_name_and_can_be_left_out(body, mess
     assert pipelines.build(module, module.parent / "cache", only=["good"], dry_run=True)
 
 
-@pytest.mark.full
 def test_a_step_that_reads_the_dataset_sees_the_whole_shard(write_module, build, stored):
     module = write_module(
         "def numbered(ds):\n"
@@ -273,7 +266,6 @@ def test_a_step_that_reads_the_dataset_sees_the_whole_shard(write_module, build,
     assert inputs(stored, build(module, unit_bytes=4)) == ["3a", "3c", "3e"]
 
 
-@pytest.mark.full
 def test_a_mixture_with_its_own_sampling_is_refused_when_it_is_read(write_module, build):
     module = write_module(
         "add([t5.preprocess_tsv])\n"
@@ -324,7 +316,6 @@ def test_seqios_parts_and_habits_in_a_task_of_seqmills_are_explained():
         seqmill.TextLineDataSource(3)
 
 
-@pytest.mark.full
 def test_a_module_reads_its_cache_from_any_program_but_not_with_another_input(write_module, cli):
     module = write_module("add([t5.preprocess_tsv])")
     cache = module.with_name("cache")

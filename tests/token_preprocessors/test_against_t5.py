@@ -4,6 +4,8 @@ import pytest
 from seqmill.token_preprocessors import IidDenoising, SpanCorruption, StepContext
 from tests.windows import VOCABULARY_SIZE, features, numbered_documents, window
 
+pytestmark = pytest.mark.full
+
 FIRST_SENTINEL = VOCABULARY_SIZE - 100
 
 
