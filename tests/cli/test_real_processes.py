@@ -245,7 +245,7 @@ sys.addaudithook(kill)
     ],
 )
 def test_a_build_killed_at_any_moment_leaves_the_old_cache_or_the_new(
-    start, project, tmp_path, moment, workers
+    start, project, tmp_path, cli, moment, workers
 ):
     cache = project / "cache"
     pipelines.build(project / "spec.py", cache)
@@ -260,5 +260,6 @@ def test_a_build_killed_at_any_moment_leaves_the_old_cache_or_the_new(
 
     assert texts(cache, "t") in (old, texts(project / "clean", "t"))
     pipelines.build(project / "spec.py", cache, seed=1)
+    cli("prune", cache)
     assert shard_bytes(cache) == shard_bytes(project / "clean")
     assert all_files(cache) == all_files(project / "clean")

@@ -100,3 +100,12 @@ def test_a_state_resumes_on_any_kept_build_with_the_same_split(build, tmp_path, 
     cli("prune", tmp_path / "cache", "--keep", 1)
     rest = lines_of(dataset.continue_from([running.get_state()]))
     assert sorted(first + rest) == sorted(numbered(20))
+
+
+def test_a_limit_that_falls_in_an_open_window_and_is_raised_again_skips_nothing(texts):
+    found, states = [], None
+    for limit, count in [(1, 5), (0.001, None), (0.002, None), (1, None)]:
+        mixture = Mixture("mix", [{"name": "joined_lines", "max_epochs": limit}])
+        hosts = hosts_of(texts, 1, states, mixture, {"targets": 16})
+        found, states = [*found, rest_of(hosts, count)], states_of(hosts)
+    assert np.unique(np.concatenate(found), return_counts=True)[1].tolist() == [1] * 10_000
