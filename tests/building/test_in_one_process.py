@@ -86,7 +86,7 @@ seqmill.TaskRegistry.add("t", source, {"text": seqmill.Feature(seqmill.ByteVocab
 """
 
 
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.full)])
+@pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize("step", ["given", "imported"])
 def test_a_users_class_is_one_class_in_a_job(tmp_path, build, stored, step, workers):
     write_lines(tmp_path / "kinds.py", [KINDS])

@@ -113,9 +113,7 @@ def test_only_the_user_can_reach_the_workers_and_a_killed_worker_ends_the_build(
     wait_for(lambda: all(map(has_ended, children)), 30)
 
 
-@pytest.mark.parametrize(
-    "ending", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.full)]
-)
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_build_leaves_no_process_and_resumes(start, project, ending):
     process, _, children = start_and_hold(start, project)
     reports = "cache/_seqmill/spill/*/*.report"
@@ -156,7 +154,7 @@ def test_an_error_in_a_worker_process_names_file_and_line(start, project, tmp_pa
     assert not (project / "cache" / "t").exists()
 
 
-@pytest.mark.parametrize("workers", ["1", pytest.param("2", marks=pytest.mark.full)])
+@pytest.mark.parametrize("workers", ["1", "2"])
 def test_a_disk_that_takes_no_more_ends_the_build_and_keeps_the_old_cache(start, project, workers):
     pipelines.build(project / "spec.py", project / "cache")
     before = shard_bytes(project / "cache")

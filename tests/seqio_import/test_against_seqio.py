@@ -44,9 +44,7 @@ def bag(examples, features):
     )
 
 
-@pytest.mark.parametrize(
-    "task", [*ONE_OF_EACH_SOURCE, *(pytest.param(each, marks=pytest.mark.full) for each in OTHERS)]
-)
+@pytest.mark.parametrize("task", [*ONE_OF_EACH_SOURCE, *OTHERS])
 def test_records_counts_and_types_equal_those_of_seqios_cache_job(task, cache, in_seqio, tmp_path):
     in_seqio(tmp_path)
     run_cache_job(task, tmp_path)

@@ -13,6 +13,8 @@ _MOST_KEPT = 1 << 15
 class Headers:
     """Remembers what `header` gives for each size, from -1 on. When it is full it starts afresh."""
 
+    _kept: pa.Array
+
     def __init__(self, header: Callable[[int], bytes]) -> None:
         self._header, self._lock = header, threading.Lock()
         self._forget()
@@ -36,4 +38,4 @@ class Headers:
 
     def _forget(self) -> None:
         self._places = np.zeros(_SIZES_KEPT + 1, np.int32)  # in `_kept`, or 0; the last is for -1
-        self._kept: pa.Array = pa.array([b""], pa.large_binary())
+        self._kept = pa.array([b""], pa.large_binary())
