@@ -81,6 +81,10 @@ class Ragged:
         rows = np.arange(len(self))[rows]
         if self.values.dtype.hasobject:
             return self.from_runs(self.values, self.offsets[rows], self.lengths[rows])
+        if len(self) and (width := int(self.lengths[0])) and (self.lengths == width).all():
+            # Rows of one length, as read-time steps make them, are quickest to copy as a matrix.
+            taken = self.values.reshape(-1, width).take(rows, axis=0).ravel()
+            return type(self)(taken, np.arange(len(rows) + 1) * width)
         # Arrow copies each row in one move, ten times faster than an index per value. Its arrays
         # are made from buffers because `pa.array` imports pandas.
         byte_offsets = self.offsets.astype(np.int64, copy=False) * self.values.itemsize
