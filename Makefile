@@ -63,7 +63,7 @@ $(VENV)/dev: requirements/dev.txt $(VENV)/runtime
 
 $(VENV)/torch: $(VENV)/dev
 	$(BIN)/pip install --quiet --disable-pip-version-check torch==2.13.0
-	$(INSTALL) --python $(BIN)/python --no-deps megatron-core==0.16.1
+	$(INSTALL) --python $(BIN)/python --no-deps megatron-core==0.16.1 torchdata==0.11.0
 	touch $@
 
 # transformers needs tokenizers 0.23, where the venv has 1.x. This folder goes in front of the venv.
