@@ -125,3 +125,6 @@ def test_exact_against_a_task_that_could_never_match_is_refused(build, tmp_path)
     pairs = records_task(tmp_path, "pairs", rows, deduplicate={"against": "lines"})
     with pytest.raises(seqmill.SpecError, match="no example can equal one of lines"):
         build(pairs, text_task("lines", write_lines(tmp_path / "a.txt", ["b"])))
+    rows = {"train": [{"question": "a", "answer": "b"}]}
+    with pytest.raises(seqmill.SpecError, match="do not pair up"):
+        build(pairs, records_task(tmp_path, "lines", rows, (), ("question", "answer")))

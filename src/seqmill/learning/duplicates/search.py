@@ -150,14 +150,20 @@ def _against(spec: Spec, task: Task) -> list[Task]:
         for name in set(task.deduplicate.features) - other.stored_features.keys():
             raise unknown(f"feature of task {other.name} to compare:", name, other.stored_features)
     rule = task.deduplicate
-    own, *theirs = (len(compared_columns(each, rule)) for each in (task, *others.values()))
+    own, *theirs = (_compared_shape(each, rule) for each in (task, *others.values()))
     if rule.method == "exact" and theirs and own not in theirs:
         raise SpecError(
-            f"no example can equal one of {', '.join(rule.against)}, since {own} of its columns "
-            f"would be compared with {theirs[0]}.\nName features that both have under `features`, "
-            "or use `method: near`, which takes an example's features as one text."
+            f"no example can equal one of {', '.join(rule.against)}, since their features do not "
+            "pair up with its own.\nName features that both have under `features`, or use "
+            "`method: near`, which takes an example's features as one text."
         )
     return list(others.values())
+
+
+def _compared_shape(task: Task, rule: Deduplicate) -> tuple[int, list[str]]:
+    """What two tasks must share for `exact`. A lone feature pairs up whatever its name."""
+    names = sorted(rule.features or task.stored_features)
+    return len(compared_columns(task, rule)), names if len(names) > 1 else []
 
 
 def _overlap_check(spec: Spec, task: Task) -> OverlapCheck | None:
