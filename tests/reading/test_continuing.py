@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import json
 import pickle
@@ -21,6 +22,7 @@ from seqmill import (
     Spec,
     SpecError,
     open_cache,
+    pipelines,
 )
 from tests.reading.documents import text_in
 
@@ -127,6 +129,56 @@ def test_a_finite_read_gives_everything_once_wherever_it_is_stopped(texts, seed)
     assert np.unique(np.concatenate(found), return_counts=True)[1].tolist() == [1] * 20_000
 
 
+def rows_of(hosts, count=None):
+    return [ids_of(row).tobytes() for host in hosts for row in itertools.islice(host, count)]
+
+
+@pytest.fixture(scope="module")
+def lopsided(make_task, tmp_path_factory):
+    """Read in order by six lanes, of which the first ends long before the others."""
+    ids = itertools.count(1000)
+    sizes = [1 if n % 6 == 0 else 5 + n * n % 23 for n in range(240)]
+    task = make_task("lopsided", [{"targets": list(itertools.islice(ids, n))} for n in sizes])
+    pipelines.build([task], folder := tmp_path_factory.mktemp("lopsided"), workers=1)
+    return functools.partial(
+        hosts_of,
+        open_cache(folder),
+        name="lopsided",
+        lengths={"targets": 40},
+        feature_converter=LMFeatureConverter(),
+        shuffle=False,
+        num_epochs=1,
+        lanes=6,
+    )
+
+
+@pytest.mark.parametrize(
+    "legs",
+    [[(2, 20), (3, 7), (5, None)], [(3, 9), (2, 11), (1, 5), (6, None)], [(3, 25), (2, None)]],
+)
+def test_hosts_that_passed_over_empty_turns_go_on_with_the_remaining_rows(lopsided, legs):
+    found, states, drifted = [], None, False
+    for count, steps in legs:
+        hosts = lopsided(count, states)
+        found += rows_of(hosts, steps)
+        for each in hosts:
+            each.set_state(each.get_state())
+        states = states_of(hosts)
+        drifted |= steps is not None and len({state["position"] for state in states}) > 1
+    assert drifted
+    assert sorted(found) == sorted(rows_of(lopsided(1, None)))
+
+
+def test_hosts_that_drifted_are_refused_at_different_steps_or_in_shared_lanes(lopsided):
+    apart, sharing = lopsided(2, None), lopsided(4, None)
+    rows_of(apart + sharing, 15)
+    next(apart[1])
+    with pytest.raises(SpecError, match="different steps: host 0 is 1 behind host 1"):
+        lopsided(1, states_of(apart))
+    with pytest.raises(SpecError, match=r"(?s)4 hosts share 6 lanes.*set_state"):
+        lopsided(1, states_of(sharing))
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("hosts", [1, 2, 7, 16])
 def test_eight_hosts_go_on_as_any_number_also_without_batches(cache, hosts):
@@ -164,18 +216,21 @@ def test_a_host_that_cannot_keep_its_lanes_in_memory_gives_the_same(texts, plain
 
 
 @pytest.mark.full
-def test_continuing_reads_no_more_late_than_early(cache, reads):
+def test_continuing_reads_no_more_late_than_early(cache, reads, monkeypatch):
+    # How much is fetched ahead before an iterator is closed depends on the threads' timing.
+    monkeypatch.setattr("seqmill.reading.sizes.pools_ahead", lambda *_: 0)
     before, sizes = hosts_of(cache, 2, None, "large", None, num_epochs=None), []
     for count in (10, 7000):
         collections.deque(itertools.chain(*(itertools.islice(e, count) for e in before)), 0)
         states = states_of(before)
         for each in before:
             each.close()
+        replaying_a_lane = sum(reads) / 2
         reads.clear()
         with hosts_of(cache, 1, states, "large", None, num_epochs=None)[0] as after:
             next(after)
         sizes.append(sum(reads))
-    assert 0 < sizes[1] < 2 * sizes[0]
+    assert 0 < sizes[1] < 2 * sizes[0] < replaying_a_lane
 
 
 def test_other_rates_hold_at_once_and_each_task_goes_on_in_its_own_order(cache):

@@ -109,6 +109,27 @@ def test_a_migrated_run_can_take_other_rates_and_be_saved_again():
     assert reads.next_digests(resumed, 3) == reads.next_digests(batches, 3)
 
 
+@pytest.mark.parametrize(
+    "case", ["spans-fit-mixture-endless-3", pytest.param("plain-mixture-3", marks=pytest.mark.full)]
+)
+def test_a_migrated_run_can_change_hosts_again_and_again(case):
+    def step(hosts):
+        batches = [zip(*next(each).values(), strict=True) for each in hosts]
+        return sorted([each.tolist() for each in row] for batch in batches for row in batch)
+
+    record = reads.load(f"states/{case}.json")
+    settings, states = record["settings"], [each["state"] for each in record["early"]]
+    unchanged = [reads.open_read(settings, host, 3) for host in range(3)]
+    for each, state in zip(unchanged, states, strict=True):
+        each.set_state(state)
+    for count in (2, 4, 1):
+        resized = settings | {"batch_size": 3 * settings["batch_size"] // count}
+        hosts = [reads.dataset_of(resized, n, count).continue_from(states) for n in range(count)]
+        for _ in range(2):
+            assert step(hosts) == step(unchanged)
+        states = [each.get_state() for each in hosts]
+
+
 @pytest.mark.full
 def test_an_old_state_finds_the_build_that_it_was_reading(tmp_path):
     copy = shutil.copytree(FROZEN / "built_in", tmp_path / "project")

@@ -32,7 +32,8 @@ def resume(plan: Plan, saved: Any) -> Host:
         raise refusal(changes)
     stream, places = Stream(plan, state.lanes, state.tracks), dict(state.places)
     leaving = {track: _reopened(stream, track) for track in _leaving(stream, places.values())}
-    return Host(dataclasses.replace(stream, leaving=leaving), state.position, places)
+    stream = dataclasses.replace(stream, leaving=leaving)
+    return Host(stream, state.position, places, ended=state.ended, passed=state.passed)
 
 
 def continue_from(plan: Plan, saved: Iterable[Any], newest: bool | Collection[str]) -> Host:
@@ -118,8 +119,10 @@ def _continued(plan: Plan, states: Sequence[State]) -> Host:
         mark = replace(place.mark, cursors=cursors)
         if not same_mixing or len(stream.tracks) > len(cursors):
             mark = Mark(cursors, mark.tokens)
-        # A lane that had ended has let turns pass, and may now have more to give.
-        places[lane] = replace(place, mark=mark, row=next_row(lane, old.lanes, position))
+        # A lane is behind if it had ended, or if another host passed over more empty turns than its
+        # own. Its next row takes its next turn, and `shift` keeps its packing the same.
+        row = next_row(lane, old.lanes, position)
+        places[lane] = replace(place, mark=mark, row=row, shift=place.shift + row - place.row)
     for track in stream.tracks[len(old.tracks) :]:
         epoch = _epoch_reached(track.task, old, places)
         for lane, place in places.items():

@@ -59,15 +59,31 @@ def check_alike(states: Sequence[State]) -> None:
             f"continue_from needs the states of all {count} earlier hosts, and {problem}.\n"
             "Pass one state of each, saved at the same step."
         )
-    step = count * (first.read.get("batch_size") or 1)
-    ahead = max(states, key=lambda state: state.position)
-    for state in states:
-        if state.position != ahead.position and not state.ended:
+    _check_same_step(states)
+
+
+def _check_same_step(states: Sequence[State]) -> None:
+    step = len(states) * (states[0].read.get("batch_size") or 1)
+
+    def given(state: State) -> int:
+        return state.position - state.passed * step
+
+    ahead, running = max(states, key=given), [state for state in states if not state.ended]
+    for state in running:
+        if behind := given(ahead) - given(state):
             raise SpecError(
                 f"these states are from different steps: host {_host_of(state)[0]} is "
-                f"{(ahead.position - state.position) // step} behind host {_host_of(ahead)[0]}.\n"
+                f"{behind // step} behind host {_host_of(ahead)[0]}.\n"
                 "Pass states that were saved with the same checkpoint."
             )
+    # A lane has one place, which cannot say that later rows were given and earlier ones were not.
+    furthest = max(state.position for state in states)
+    if ahead.lanes % len(states) and any(state.position < furthest for state in running):
+        raise SpecError(
+            f"these {len(states)} hosts share {ahead.lanes} lanes without `batch_size`, and have "
+            "drifted apart since a lane ended.\nFinish the read on the same hosts with set_state, "
+            "or pass states from before the first lane ended."
+        )
 
 
 def _host_of(state: State) -> tuple[int, int]:

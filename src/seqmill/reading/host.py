@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from seqmill.columns.examples import Examples
 from seqmill.reading.batching import Batcher, Item
@@ -34,9 +35,15 @@ class Host:
     """Keeps the host's place, which changes only when an item is given."""
 
     def __init__(
-        self, stream: Stream, position: int = 0, places: Mapping[int, Place] | None = None
+        self,
+        stream: Stream,
+        position: int = 0,
+        places: Mapping[int, Place] | None = None,
+        *,
+        ended: bool = False,
+        passed: int = 0,
     ) -> None:
-        self.stream, self._position, self._has_ended = stream, position, False
+        self.stream, self._position, self._has_ended, self._passed = stream, position, ended, passed
         self._is_new_run = places is None
         settings, lanes = stream.plan.settings, stream.lanes
         self._size = settings.batch_size or 1
@@ -56,8 +63,8 @@ class Host:
     def state(self) -> State:
         places = [(lane, self._place(lane)) for lane in sorted({*self._places, *self._reached})]
         stream, read = self.stream, self.stream.plan.description
-        tracks = list(stream.tracks)
-        return State(VERSION, read, stream.lanes, tracks, self._position, places, self._has_ended)
+        state = State(VERSION, read, stream.lanes, list(stream.tracks), self._position, places)
+        return replace(state, ended=self._has_ended, passed=self._passed)
 
     def items(self) -> Generator[Item, None, None]:
         with Threads() as threads:
@@ -90,7 +97,9 @@ class Host:
                 return
             self._position += self._step
             reached[number] = lane.window, rounds + first + 1
-            if item is not None:
+            if item is None:
+                self._passed += 1
+            else:
                 yield item
 
     def _batches(self, lanes: "_Lanes") -> Generator[Item, None, None]:
@@ -147,9 +156,10 @@ class Host:
         return Lane(LaneContext(self.stream, lane, threads, ahead), self._place(number))
 
     def _place(self, lane: int) -> Place:
+        start = self._places.get(lane) or self.stream.first_place()
         if lane in self._reached:
-            return Window.place_at(*self._reached[lane])
-        return self._places.get(lane) or self.stream.first_place()
+            return replace(Window.place_at(*self._reached[lane]), shift=start.shift)
+        return start
 
     def _turns_at(self, offset: int, host: ShardInfo) -> list[_Turn]:
         """This host's rows in a step whose first row is that of the lane `offset`."""

@@ -55,7 +55,7 @@ class Lane:
     def __init__(self, context: LaneContext, place: Place) -> None:
         self._context, self._plan = context, context.stream.plan
         self._mixer: Mixer | None = None
-        self._has_ended = False
+        self._has_ended, self._shift = False, place.shift
         self._singles: Iterator[Item] = iter(())
         self._next_single = self._singles_stop = 0
         self.window = Window(place.row, place.row, place.mark)
@@ -120,7 +120,7 @@ class Lane:
     def _pack(self, first: int, end: Mark, parts: list[Part], examples: list[Examples]) -> None:
         """The rows follow from the parts alone, so they can be made again under other rates."""
         settings, lane = self._plan.settings, self._context.lane
-        salt = salt_of(str(settings.seed), lane.index, first)
+        salt = salt_of(str(settings.seed), lane.index, first - self._shift)
         offsets = mix(np.array([salt], np.uint64), np.arange(len(parts))) / 2**64
         evenly = [
             (np.arange(part.examples) + offset) / max(part.examples, 1)

@@ -84,6 +84,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
     row: Count = 0
     parts: list[Part] = []
     given: Count = 0
+    shift: Count = 0  # how far `continue_from` has raised the numbers of the lane's rows
 
 
 class State(Struct, frozen=True, omit_defaults=True):
@@ -94,6 +95,7 @@ class State(Struct, frozen=True, omit_defaults=True):
     position: Count  # the rows that all hosts together have been given
     places: list[tuple[Count, Place]]  # of the lanes that this host reads
     ended: bool = False
+    passed: Count = 0  # steps in which this host gave nothing, since the last `continue_from`
 
     def __post_init__(self) -> None:
         for lane, place in self.places:
