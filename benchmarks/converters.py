@@ -54,7 +54,7 @@ def main() -> None:
         "tasks": {
             "lines": task("lines.txt", ["targets"], type="text"),
             "docs": task("docs.jsonl", ["targets"], type="jsonl"),
-            "pairs": task("pairs.tsv", both, type="tsv", columns=both),
+            "pairs": task("pairs.tsv", both, type="tsv", columns=both, quotes="literal"),
         },
     }
     measure_build(spec, args.scratch)

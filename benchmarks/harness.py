@@ -134,7 +134,7 @@ def corpus_spec(path: Path, vocabulary: dict | None = None, **task_options: obje
     source: dict = {"type": "jsonl" if ".jsonl" in path.name else "text"}
     step: dict = {"rekey": {"targets": "text"}}
     if ".tsv" in path.name:
-        source = {"type": "tsv", "columns": ["source", "target"]}
+        source = {"type": "tsv", "columns": ["source", "target"], "quotes": "literal"}
         step = {"template": {"inputs": "translate: {source}", "targets": "{target}"}}
     task = {
         "source": source | {"splits": {"train": str(path)}},

@@ -174,14 +174,14 @@ def build(corpus: Path, scratch: Path, megabytes: float) -> Path:
         "token_preprocessors": [{"span_corruption": {}}],
         "output_features": dict.fromkeys(PAIR, "t5"),
     }
-    small = task("tsv", "pairs.tsv", 0.01, [], columns=list(PAIR))
+    small = task("tsv", "pairs.tsv", 0.01, [], columns=list(PAIR), quotes="literal")
     small_tasks = {f"small{number}": small for number in range(SMALL_TASKS)}
     spec = {
         "vocabularies": {
             "t5": {"type": "sentencepiece", "path": harness.t5_model(), "extra_ids": 100}
         },
         "tasks": {
-            "pairs": task("tsv", "pairs.tsv", megabytes, [], columns=list(PAIR)),
+            "pairs": task("tsv", "pairs.tsv", megabytes, [], columns=list(PAIR), quotes="literal"),
             "lines": task("text", "lines.txt", megabytes, rekey),
             "documents": documents,
             "corrupted": documents | corruption,

@@ -51,7 +51,7 @@ def sources_of(tsv: Path, columns: list[str], folder: Path) -> Iterator[tuple[st
     """The rows of a TSV file as each source that can hold them, TSV first."""
     table = table_of(tsv, columns)
     rows = [list(row.values()) for row in table.to_pylist()]
-    yield "tsv", source("tsv", str(tsv), columns=columns)
+    yield "tsv", source("tsv", str(tsv), columns=columns, quotes="literal")
 
     with open(folder / "rows.csv", "w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([columns, *rows])
@@ -83,9 +83,12 @@ def sources_of(tsv: Path, columns: list[str], folder: Path) -> Iterator[tuple[st
     yield "parallel", source("parallel", {name: name for name in columns})
 
     (folder / "rows.tsv.gz").write_bytes(gzip.compress(tsv.read_bytes(), 3))
-    yield "tsv, one gzip file", source("tsv", "rows.tsv.gz", columns=columns)
+    yield "tsv, one gzip file", source("tsv", "rows.tsv.gz", columns=columns, quotes="literal")
     shares = {"train": 9, "validation": 1}
-    yield "tsv, hold-out", source("tsv", str(tsv), columns=columns, hold_out=shares)
+    yield (
+        "tsv, hold-out",
+        source("tsv", str(tsv), columns=columns, quotes="literal", hold_out=shares),
+    )
 
 
 def document_sources(jsonl: Path, folder: Path) -> Iterator[tuple[str, dict]]:
@@ -93,7 +96,7 @@ def document_sources(jsonl: Path, folder: Path) -> Iterator[tuple[str, dict]]:
     lines = jsonl.read_bytes().splitlines()
     documents = [" ".join(json.loads(line)["text"].split()) for line in lines]
     (folder / "documents.tsv").write_text("\n".join(documents), "utf-8")
-    yield "tsv", source("tsv", "documents.tsv", columns=["text"])
+    yield "tsv", source("tsv", "documents.tsv", columns=["text"], quotes="literal")
     (folder / "documents").mkdir()
     for number, document in enumerate(documents):
         (folder / "documents" / str(number)).write_text(document, "utf-8")
@@ -133,7 +136,7 @@ def compare(
 ) -> Iterator[list[object]]:
     """Start-up is subtracted, or it would hide the differences."""
     (folder / "tiny.tsv").write_text("\t".join("word" for _ in columns))
-    start_up = build(source("tsv", "tiny.tsv", columns=columns), columns, folder)
+    start_up = build(source("tsv", "tiny.tsv", columns=columns, quotes="literal"), columns, folder)
     baseline = None
     for label, options in sources:
         result = build(options, columns, folder)

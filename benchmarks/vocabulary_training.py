@@ -14,7 +14,10 @@ from harness import SEQMILL, arguments, measure, print_table, repeat_to
 
 SOURCES = {
     "lines.txt": ({"type": "text"}, ["text"]),
-    "pairs.tsv": ({"type": "tsv", "columns": ["source", "target"]}, ["source", "target"]),
+    "pairs.tsv": (
+        {"type": "tsv", "columns": ["source", "target"], "quotes": "literal"},
+        ["source", "target"],
+    ),
     "docs.jsonl": ({"type": "jsonl"}, ["text"]),
 }
 GROUPS = 20  # of records; the first is held out
