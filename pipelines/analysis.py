@@ -29,7 +29,7 @@ def analyze(
 ) -> PassResult:
     """Runs the analyses that are missing or stale, in one pipeline, as `seqmill analyze` does."""
     runner, layout = Runner(beam_args, workers), Layout(storage.absolute(cache))
-    selected = select_tasks(load_spec(spec), [only] if isinstance(only, str) else only)
+    selected = select_tasks(load_spec(spec), only)
     stale = stale_analyses(
         layout, selected, seeds_for(layout, seed), force=force, amend=not runner.is_dry
     )

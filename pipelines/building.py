@@ -89,7 +89,6 @@ def build(
     runner, observer = Runner(beam_args, workers), observer or BuildObserver()
     layout, spec = Layout(storage.absolute(cache)), load_spec(spec)
     runner.check_reachable([layout.root], "the cache")
-    only = [only] if isinstance(only, str) else only
     seed_of = seeds_for(layout, seed)
     selected, unopened = tasks_to_build(spec, only, layout, seed_of=seed_of, force=force)
     if unopened and (dry_run or not runner.waits):  # these have no summary to report them in

@@ -41,15 +41,9 @@ def deduplicate(
     beam_args: Sequence[str] = (),
 ) -> PassResult:
     """Makes the lists that are missing or stale, in one pipeline, as `seqmill deduplicate` does."""
-    runner, layout, spec = (
-        Runner(beam_args, workers),
-        Layout(storage.absolute(cache)),
-        load_spec(spec),
-    )
-    selected, seed_of = (
-        select_tasks(spec, [only] if isinstance(only, str) else only),
-        seeds_for(layout, seed),
-    )
+    runner, layout = Runner(beam_args, workers), Layout(storage.absolute(cache))
+    spec = load_spec(spec)
+    selected, seed_of = select_tasks(spec, only), seeds_for(layout, seed)
     lists = DropLists(
         spec, layout, seed_of, lambda task: with_analysis(task, layout, seed_of(task.name))
     )
@@ -80,10 +74,8 @@ class DropLists:
 
     def make(self, runner: Runner, tasks: Iterable[str]) -> None:
         """In one job, which reads each split once however many tasks compare with it."""
-        layout, search = (
-            self.layout,
-            search_for(self.spec, [self.spec.tasks[name] for name in tasks]),
-        )
+        layout = self.layout
+        search = search_for(self.spec, [self.spec.tasks[name] for name in tasks])
         plans = self._plan(search)
         check_sizes(search, plans)
         runner.check_reachable([layout.root], "the cache")

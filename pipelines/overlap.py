@@ -40,7 +40,7 @@ def measure_overlap(
             "on a cluster, this command has to wait for its job, and needs a folder that the "
             "workers share.\nGive --cache, and neither --template_location nor --dry_run."
         )
-    selected = select_tasks(load_spec(spec), [only] if isinstance(only, str) else only)
+    selected = select_tasks(load_spec(spec), only)
     plans = [
         plan_pass(*each, splits=each[0].splits) for each in runnable_tasks(selected, layout, seed)
     ]

@@ -105,6 +105,7 @@ def tasks_to_build(
 
 def _selected_names(spec: Spec, only: Sequence[str]) -> list[str]:
     """The tasks that names or regular expressions match whole; a mixture stands for its tasks."""
+    only = [only] if isinstance(only, str) else only
     selected: set[str] = set()
     names = [*spec.tasks, *spec.mixtures]
     for pattern in only:
