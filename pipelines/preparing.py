@@ -134,7 +134,7 @@ def _waiting(task: Task, reasons: list[str]) -> Verdict:
 def _refusal(
     layout: Layout, seed: int | None, missing: Iterable[str], commands: Sequence[str]
 ) -> SpecError:
-    options = f"--cache {shlex.quote(layout.root)}" + (f" --seed {seed}" if seed else "")
+    options = f"--cache {shlex.quote(layout.root)}" + ("" if seed is None else f" --seed {seed}")
     runs = " and then ".join(f"`seqmill {command} SPEC {options}`" for command in commands)
     return SpecError(
         f"this build needs {', '.join(missing)}, which only a local build makes by itself.\n"

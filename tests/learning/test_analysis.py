@@ -137,6 +137,8 @@ def test_other_runners_are_refused_while_an_analysis_is_stale(project):
     dask = ["--runner=DaskRunner", "--dask_client_address=tcp://127.0.0.1:1"]
     with pytest.raises(SpecError, match="Run `seqmill analyze SPEC --cache "):
         pipelines.build(project / "spec.yaml", project / "cache", beam_args=dask)
+    with pytest.raises(SpecError, match=" --seed 0` first"):
+        pipelines.build(project / "spec.yaml", project / "cache", beam_args=dask, seed=0)
     with pytest.raises(SpecError, match="Dask would run only part"):
         pipelines.analyze(project / "spec.yaml", project / "cache", beam_args=dask)
 
